@@ -1,0 +1,188 @@
+package heartbeat
+
+import "encoding/json"
+
+// Run is a beat that reached the agent.
+type Run struct {
+	ID             string  `json:"id"`
+	ConversationID string  `json:"conversationId"`
+	WorkspaceID    string  `json:"workspaceId"`
+	TriggeredAt    Time    `json:"triggeredAt"`
+	Status         Status  `json:"status"`
+	Trigger        Trigger `json:"trigger"`
+	DueAt          Time    `json:"dueAt"`
+	FinishedAt     Time    `json:"finishedAt"`
+	// Model is the one that answered.
+	Model   string  `json:"model"`
+	Reason  Reason  `json:"reason"`
+	Error   *string `json:"error"`
+	Outcome Outcome `json:"outcome"`
+	Summary *string `json:"summary"`
+	Usage   Usage   `json:"usage"`
+	// CostUSD is nil when the price is unknown.
+	CostUSD *float64 `json:"costUsd"`
+}
+
+// RunDetail is a run with what it was sent.
+type RunDetail struct {
+	Run
+	SystemPrompt string `json:"systemPrompt"`
+	TaskPrompt   string `json:"taskPrompt"`
+	// Evidence holds the probe snapshots that the agent saw.
+	Evidence []Snapshot `json:"evidence"`
+}
+
+// Usage counts tokens. The four counts do not overlap.
+type Usage struct {
+	InputTokens      int64 `json:"inputTokens"`
+	OutputTokens     int64 `json:"outputTokens"`
+	CacheReadTokens  int64 `json:"cacheReadTokens"`
+	CacheWriteTokens int64 `json:"cacheWriteTokens"`
+}
+
+// Total returns the sum of the four counts.
+func (u Usage) Total() int64 {
+	return u.InputTokens + u.OutputTokens + u.CacheReadTokens + u.CacheWriteTokens
+}
+
+// Plus returns the sum of u and v.
+func (u Usage) Plus(v Usage) Usage {
+	return Usage{
+		InputTokens:      u.InputTokens + v.InputTokens,
+		OutputTokens:     u.OutputTokens + v.OutputTokens,
+		CacheReadTokens:  u.CacheReadTokens + v.CacheReadTokens,
+		CacheWriteTokens: u.CacheWriteTokens + v.CacheWriteTokens,
+	}
+}
+
+// Status is where a run stands.
+type Status string
+
+// The statuses of a run.
+const (
+	StatusRunning   Status = "running"
+	StatusCompleted Status = "completed"
+	StatusStopped   Status = "stopped"
+	StatusFailed    Status = "failed"
+)
+
+// Trigger is what started a run.
+type Trigger string
+
+// The triggers of a run.
+const (
+	TriggerTimer  Trigger = "timer"
+	TriggerManual Trigger = "manual"
+	TriggerWake   Trigger = "wake"
+)
+
+// Outcome is what a completed run found. It is written as null when empty.
+type Outcome string
+
+// The outcomes of a completed run.
+const (
+	OutcomeQuiet  Outcome = "quiet"
+	OutcomeAlert  Outcome = "alert"
+	OutcomeDryRun Outcome = "dry-run"
+)
+
+// MarshalJSON implements [json.Marshaler].
+func (o Outcome) MarshalJSON() ([]byte, error) { return stringOrNull(string(o)) }
+
+// Reason says why a run failed or stopped, why a beat did not run, or why a
+// wake waits. It is written as null when empty.
+type Reason string
+
+// Why a run failed.
+const (
+	ReasonProviderError Reason = "provider-error"
+	ReasonCredentials   Reason = "credentials"
+	ReasonRateLimited   Reason = "rate-limited"
+	ReasonQuota         Reason = "quota"
+	ReasonStreamCut     Reason = "stream-cut"
+	ReasonEmptyAnswer   Reason = "empty-answer"
+	ReasonRefusal       Reason = "refusal"
+	ReasonOutputLimit   Reason = "output-limit"
+	ReasonTimeout       Reason = "timeout"
+	ReasonStepLimit     Reason = "step-limit"
+	ReasonBudget        Reason = "budget"
+	ReasonPermission    Reason = "permission"
+	ReasonPrompt        Reason = "prompt"
+	ReasonPanic         Reason = "panic"
+	ReasonError         Reason = "error"
+)
+
+// Why a run stopped.
+const (
+	ReasonStopped     Reason = "stopped"
+	ReasonShutdown    Reason = "shutdown"
+	ReasonInterrupted Reason = "interrupted"
+)
+
+// Why a beat was skipped or missed, or a wake waits. [ReasonBudget] is one too.
+const (
+	ReasonBusy         Reason = "busy"
+	ReasonOverlap      Reason = "overlap"
+	ReasonNoTask       Reason = "no-task"
+	ReasonUnchanged    Reason = "unchanged"
+	ReasonDown         Reason = "down"
+	ReasonPaused       Reason = "paused"
+	ReasonLate         Reason = "late"
+	ReasonBackoff      Reason = "backoff"
+	ReasonRunning      Reason = "running"
+	ReasonOutsideHours Reason = "outside-active-hours"
+	ReasonSpacing      Reason = "spacing"
+	ReasonFlood        Reason = "flood"
+)
+
+// MarshalJSON implements [json.Marshaler].
+func (r Reason) MarshalJSON() ([]byte, error) { return stringOrNull(string(r)) }
+
+func stringOrNull(s string) ([]byte, error) {
+	if s == "" {
+		return []byte("null"), nil
+	}
+	return json.Marshal(s)
+}
+
+// Beat is one entry of a heartbeat's timeline: a run, or like skips in a row.
+type Beat struct {
+	// At is the time of the entry's latest beat.
+	At     Time       `json:"at"`
+	Result BeatResult `json:"result"`
+	Reason Reason     `json:"reason"`
+	Count  int        `json:"count"`
+	RunID  *string    `json:"runId"`
+	// Status and Outcome are those of the run, if there is one.
+	Status  *Status `json:"status"`
+	Outcome Outcome `json:"outcome"`
+}
+
+// BeatResult is what became of a beat.
+type BeatResult string
+
+// The results of a beat.
+const (
+	BeatRan     BeatResult = "ran"
+	BeatSkipped BeatResult = "skipped"
+	BeatMissed  BeatResult = "missed"
+)
+
+// DayUsage is what one workspace used on one day of its zone.
+type DayUsage struct {
+	Day string `json:"day"`
+	Totals
+}
+
+// Totals sums up spending and beats.
+type Totals struct {
+	// CostUSD is the spend on models whose price is known.
+	CostUSD float64 `json:"costUsd"`
+	Tokens  int64   `json:"tokens"`
+	// UnpricedTokens is the part of Tokens whose cost is unknown.
+	UnpricedTokens int64 `json:"unpricedTokens"`
+	Runs           int64 `json:"runs"`
+	QuietRuns      int64 `json:"quietRuns"`
+	// RunsAvoided counts the beats that were skipped because nothing had changed.
+	RunsAvoided int64 `json:"runsAvoided"`
+}

@@ -1,0 +1,114 @@
+package heartbeat
+
+import (
+	"slices"
+	"strings"
+)
+
+// ReservedWorkspace is the id under which every run's conversation is filed.
+const ReservedWorkspace = "heartbeat"
+
+// Workspace is a place where an agent works, and the limits that an admin has set on it.
+type Workspace struct {
+	ID    string `json:"id"`
+	Title string `json:"title"`
+	// DefaultCwd is the agent's directory. Nil gives it an empty folder of its own.
+	DefaultCwd    *string `json:"defaultCwd"`
+	Tools         Grants  `json:"tools"`
+	Allow         Allow   `json:"allow"`
+	BudgetCeiling *Budget `json:"budgetCeiling"`
+	// Paused is an operator's hold, which an owner cannot lift.
+	Paused    bool `json:"paused"`
+	CreatedAt Time `json:"createdAt"`
+}
+
+// Allow lists what a heartbeat may name. A nil list allows everything.
+type Allow struct {
+	Models   []string `json:"models"`
+	Channels []string `json:"channels"`
+	Probes   []string `json:"probes"`
+}
+
+// Grants lists what an agent may use: "read", "write", "shell", "http:HOST" and "mcp:NAME".
+type Grants []string
+
+// The kinds of grant. The last two take an argument after a colon.
+const (
+	GrantRead  = "read"
+	GrantWrite = "write"
+	GrantShell = "shell"
+	GrantHTTP  = "http"
+	GrantMCP   = "mcp"
+)
+
+// Has reports whether the grant is in the list.
+func (g Grants) Has(grant string) bool { return slices.Contains(g, grant) }
+
+// Args returns the arguments of the grants of one kind: the hosts for
+// [GrantHTTP], the server names for [GrantMCP].
+func (g Grants) Args(kind string) []string {
+	var args []string
+	for _, grant := range g {
+		if arg, ok := strings.CutPrefix(grant, kind+":"); ok {
+			args = append(args, arg)
+		}
+	}
+	return args
+}
+
+// State says what a heartbeat is doing.
+type State string
+
+// The states of a heartbeat.
+const (
+	StateDisabled  State = "disabled"
+	StateScheduled State = "scheduled"
+	StateDue       State = "due"
+	StateRunning   State = "running"
+	StateWaiting   State = "waiting"
+	StateBackoff   State = "backoff"
+	StatePaused    State = "paused"
+	StateWakeOnly  State = "wake-only"
+)
+
+// NextRun says when a heartbeat fires next, or why it does not.
+type NextRun struct {
+	NextRunAt Time  `json:"nextRunAt"`
+	State     State `json:"state"`
+	// Detail explains the state in words.
+	Detail string `json:"detail"`
+	// RunID is the run in flight, if there is one.
+	RunID      *string `json:"runId"`
+	ServerTime Time    `json:"serverTime"`
+}
+
+// Preview shows what a run would be sent, and what the schedule would cost.
+type Preview struct {
+	SystemPrompt         string   `json:"systemPrompt"`
+	TaskPrompt           string   `json:"taskPrompt"`
+	Model                string   `json:"model"`
+	Warnings             []string `json:"warnings"`
+	NextRuns             []Time   `json:"nextRuns"`
+	EstimatedInputTokens int64    `json:"estimatedInputTokens"`
+	// ProjectedMonthlyUSD is nil when the model has no price.
+	ProjectedMonthlyUSD *float64 `json:"projectedMonthlyUsd"`
+	// BindingCap names the cap that limits a month's spend most. It is empty if none does.
+	BindingCap string `json:"bindingCap"`
+}
+
+// WakeReply says what became of a wake.
+type WakeReply struct {
+	Result WakeResult `json:"result"`
+	// Reason says why a queued wake waits.
+	Reason Reason `json:"reason"`
+}
+
+// WakeResult is the fate of a wake.
+type WakeResult string
+
+// The fates of a wake.
+const (
+	WakeStarted   WakeResult = "started"
+	WakeQueued    WakeResult = "queued"
+	WakeDuplicate WakeResult = "duplicate"
+)
