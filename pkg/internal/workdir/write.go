@@ -1,0 +1,79 @@
+package workdir
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// WriteFile gives a file this content, making its parents if need be. The file
+// is replaced whole or not at all, and keeps its permissions. Git's own files
+// are refused, since a hook or setting there would run as a program.
+func (d *Dir) WriteFile(file string, content []byte) error {
+	name, err := d.Resolve(file)
+	if err != nil {
+		return err
+	}
+	if d.isGitData(name) {
+		return fmt.Errorf("%s: %w", file, ErrGitData)
+	}
+	// Opening asks for the right to write, which a rename would pass over.
+	old, info, err := d.open(file, os.O_WRONLY)
+	if err == nil {
+		old.Close()
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := d.root.MkdirAll(path.Dir(name), 0o777); err != nil {
+		return err
+	}
+	temp := path.Join(path.Dir(name), ".systole-"+rand.Text())
+	err = d.create(temp, content, info)
+	if err == nil {
+		err = d.root.Rename(temp, name)
+	}
+	if err != nil {
+		_ = d.root.Remove(temp) // It may never have been made.
+		return fmt.Errorf("write %s: %w", file, err)
+	}
+	return nil
+}
+
+// create makes a new file, with the permissions of like unless that is nil.
+func (d *Dir) create(name string, content []byte, like fs.FileInfo) error {
+	file, err := d.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return err
+	}
+	if like != nil {
+		err = file.Chmod(like.Mode().Perm())
+	}
+	if err == nil {
+		_, err = file.Write(content)
+	}
+	return errors.Join(err, file.Sync(), file.Close())
+}
+
+// isGitData also knows a repository by its contents, because .git may be a link
+// or a pointer to a directory of any name.
+func (d *Dir) isGitData(name string) bool {
+	for ; name != "."; name = path.Dir(name) {
+		if strings.EqualFold(path.Base(name), ".git") || d.isRepository(path.Dir(name)) {
+			return true
+		}
+	}
+	return false
+}
+
+func (d *Dir) isRepository(dir string) bool {
+	return !slices.ContainsFunc([]string{"HEAD", "objects", "refs"}, func(part string) bool {
+		_, err := d.root.Lstat(filepath.Join(dir, part))
+		return err != nil
+	})
+}
