@@ -1,0 +1,54 @@
+package backend
+
+import (
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/systole/systole/pkg/heartbeat"
+)
+
+// Error is why a back end failed. It wraps a [*heartbeat.Failure].
+type Error struct {
+	Reason  heartbeat.Reason
+	Message string
+	// Transient says that the provider is down or busy, so that the same call
+	// may work later, or now on a fallback model.
+	Transient bool
+	// RetryAfter is how long the provider asked to be left alone, if it did.
+	RetryAfter time.Duration
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Unwrap returns the failure that the run records.
+func (e *Error) Unwrap() error { return &heartbeat.Failure{Reason: e.Reason, Message: e.Message} }
+
+// Errorf returns an [Error] that is not transient.
+func Errorf(reason heartbeat.Reason, format string, args ...any) *Error {
+	return &Error{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// Transientf returns a transient [Error].
+func Transientf(reason heartbeat.Reason, format string, args ...any) *Error {
+	return &Error{Reason: reason, Message: fmt.Sprintf(format, args...), Transient: true}
+}
+
+// StatusError returns the [Error] that a provider's HTTP status stands for.
+func StatusError(status int, message string) *Error {
+	e := Errorf(heartbeat.ReasonProviderError, "the provider answered %d", status)
+	if message != "" {
+		e.Message += ": " + message
+	}
+	switch {
+	case status == http.StatusUnauthorized, status == http.StatusForbidden:
+		e.Reason = heartbeat.ReasonCredentials
+	case status == http.StatusPaymentRequired:
+		e.Reason = heartbeat.ReasonQuota
+	case status == http.StatusTooManyRequests:
+		e.Reason, e.Transient = heartbeat.ReasonRateLimited, true
+	case status == http.StatusRequestTimeout, status == http.StatusConflict, status >= http.StatusInternalServerError:
+		e.Transient = true
+	}
+	return e
+}
