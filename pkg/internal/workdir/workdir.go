@@ -23,6 +23,12 @@ var (
 	ErrGitData    = errors.New("git's own files cannot be written")
 )
 
+// Absent reports whether err only says that the workspace has no such file, as
+// opposed to one that could not be read.
+func Absent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, ErrOutside) || errors.Is(err, ErrHidden) || errors.Is(err, ErrNotRegular)
+}
+
 // maxLinks ends a loop of symbolic links. It is the limit that Linux has.
 const maxLinks = 40
 
@@ -112,17 +118,27 @@ func follow(path string) string {
 	return step(filepath.Clean(path))
 }
 
+// OpenFile opens a regular file for reading.
+func (d *Dir) OpenFile(path string) (io.ReadCloser, error) {
+	file, info, err := d.open(path, os.O_RDONLY)
+	if err != nil {
+		return nil, err
+	}
+	if info.IsDir() {
+		file.Close()
+		return nil, fmt.Errorf("%s is a directory, %w", path, ErrNotRegular)
+	}
+	return file, nil
+}
+
 // ReadText returns the text of a regular file, cut to limit bytes with a
 // visible mark.
 func (d *Dir) ReadText(path string, limit int) (string, error) {
-	file, info, err := d.open(path, os.O_RDONLY)
+	file, err := d.OpenFile(path)
 	if err != nil {
 		return "", err
 	}
 	defer file.Close()
-	if info.IsDir() {
-		return "", fmt.Errorf("%s is a directory, %w", path, ErrNotRegular)
-	}
 	// Decoding shrinks a file by four at most (CRLF in UTF-16), so this much
 	// always shows whether there is more than the limit.
 	content, err := io.ReadAll(io.LimitReader(file, 4*int64(limit)+8))
