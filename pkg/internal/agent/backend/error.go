@@ -8,6 +8,10 @@ import (
 	"github.com/systole/systole/pkg/heartbeat"
 )
 
+// MaxWait is the longest Retry-After that a run waits out. A longer one ends
+// the run, and holds back every other on that provider.
+const MaxWait = 30 * time.Second
+
 // Error is why a back end failed. It wraps a [*heartbeat.Failure].
 type Error struct {
 	Reason  heartbeat.Reason
