@@ -1,0 +1,164 @@
+package claudecode
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/agent/backend"
+	"github.com/systole/systole/pkg/internal/agent/program"
+)
+
+// line is one line of the CLI's output, other than the result.
+type line struct {
+	Type    string
+	Message struct{ Content []block }
+	// IsSynthetic marks what the CLI says to the model in the user's name.
+	IsSynthetic bool
+	// IsAPIError marks the CLI's account of a failure, dressed as the model's answer.
+	IsAPIError bool `json:"is_api_error_message"`
+	Error      string
+	Event      event
+	RateLimit  struct {
+		Status   string
+		ResetsAt int64
+	} `json:"rate_limit_info"`
+}
+
+type block struct {
+	Type, Text, Thinking string
+	ID, Name             string
+	Input                json.RawMessage
+	ToolUseID            string `json:"tool_use_id"`
+	Content              program.Content
+	IsError              bool `json:"is_error"`
+}
+
+// event is an event of the Messages API, which the CLI passes on.
+type event struct {
+	Type    string
+	Message struct{ Usage usage }
+	Delta   struct {
+		Text, Thinking string
+		StopReason     string `json:"stop_reason"`
+	}
+	Usage usage
+}
+
+// stream follows the output of one run.
+type stream struct {
+	transcript *program.Transcript
+	leftTokens *int64
+	stop       context.CancelCauseFunc
+
+	started         bool
+	streaming       bool              // text arrives piece by piece, ahead of the whole message
+	earlier, latest heartbeat.Usage   // of the model calls before the latest, and of that one
+	stopReason      string            // of the latest
+	working         bool              // the latest asked for a tool, not to give its verdict
+	edits           map[string]string // the file of each edit, by call id
+
+	// said is the text since the last tool call, and answer what it was when the
+	// model first ended its turn. The CLI then asks once more for a verdict, and
+	// an "as I said" must not replace the answer.
+	said, answer string
+
+	errorKind string
+	resetsAt  time.Time
+	result    *result
+}
+
+func newStream(transcript *program.Transcript, leftTokens *int64, stop context.CancelCauseFunc) *stream {
+	return &stream{
+		transcript: transcript, leftTokens: leftTokens, stop: stop,
+		edits: map[string]string{},
+	}
+}
+
+func (s *stream) read(data []byte) {
+	// Kinds of line come and go, and give one key several types. Unmarshal
+	// fills in what fits, and the rest is of no concern here.
+	var l line
+	_ = json.Unmarshal(data, &l)
+	s.started = s.started || l.Type != ""
+	switch {
+	case l.Type == "stream_event":
+		s.readEvent(l.Event)
+	case l.Type == "assistant" && l.IsAPIError:
+		s.errorKind = l.Error
+	case l.Type == "assistant":
+		s.readReply(l.Message.Content)
+	case l.Type == "user" && l.IsSynthetic:
+		if s.answer == "" && s.stopReason != "max_tokens" {
+			s.answer = s.said
+		}
+	case l.Type == "user":
+		s.readResults(l.Message.Content)
+	case l.Type == "rate_limit_event" && l.RateLimit.Status == "rejected":
+		s.resetsAt = time.Unix(l.RateLimit.ResetsAt, 0)
+	case l.Type == "result":
+		s.result = &result{}
+		_ = json.Unmarshal(data, s.result)
+	}
+}
+
+func (s *stream) readEvent(e event) {
+	switch e.Type {
+	case "message_start":
+		s.streaming, s.stopReason, s.working = true, "", false
+		s.earlier, s.latest = s.used(), e.Message.Usage.tokens()
+	case "content_block_delta":
+		s.transcript.Say(heartbeat.ChunkThinking, e.Delta.Thinking)
+		s.transcript.Say(heartbeat.ChunkText, e.Delta.Text)
+	case "message_delta":
+		s.stopReason = e.Delta.StopReason
+		s.latest = highest(s.latest, e.Usage.tokens())
+		// A tool call means another model call, and the CLI has no flag for tokens.
+		if s.working && s.leftTokens != nil && s.used().Total() >= *s.leftTokens {
+			s.stop(backend.Errorf(heartbeat.ReasonBudget, "the agent has used the %d tokens that the budget left", *s.leftTokens))
+		}
+	}
+}
+
+func (s *stream) used() heartbeat.Usage { return s.earlier.Plus(s.latest) }
+
+func (s *stream) readReply(blocks []block) {
+	for _, b := range blocks {
+		s.said += b.Text
+		if !s.streaming {
+			s.transcript.Say(heartbeat.ChunkThinking, b.Thinking)
+			s.transcript.Say(heartbeat.ChunkText, b.Text)
+		}
+		if b.Type == "tool_use" {
+			s.readCall(b)
+		}
+	}
+}
+
+func (s *stream) readCall(call block) {
+	if call.Name == verdictTool {
+		s.transcript.Call(call.ID, backend.ReportTool, call.Input)
+		return
+	}
+	s.said, s.answer, s.working = "", "", true
+	s.transcript.Call(call.ID, call.Name, call.Input)
+	var input struct {
+		Path string `json:"file_path"`
+	}
+	if (call.Name == "Write" || call.Name == "Edit") && json.Unmarshal(call.Input, &input) == nil {
+		s.edits[call.ID] = input.Path
+	}
+}
+
+func (s *stream) readResults(blocks []block) {
+	for _, b := range blocks {
+		if b.Type != "tool_result" {
+			continue
+		}
+		s.transcript.Result(b.ToolUseID, string(b.Content), b.IsError)
+		if path, ok := s.edits[b.ToolUseID]; ok && !b.IsError {
+			s.transcript.Wrote(path)
+		}
+	}
+}

@@ -1,0 +1,101 @@
+// Package codex drives the Codex CLI, headless.
+package codex
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"strings"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/agent/backend"
+	"github.com/systole/systole/pkg/internal/agent/program"
+)
+
+// Either variable may carry the key, though the CLI itself reads only the first.
+const (
+	keyVariable    = "CODEX_API_KEY"
+	vendorVariable = "OPENAI_API_KEY"
+)
+
+type agent struct {
+	cli     program.Program
+	baseURL string
+	env     backend.Env
+}
+
+// New returns the back end of a provider of kind "codex".
+func New(p backend.Provider, env backend.Env) backend.Backend {
+	cli := program.New(p, env, "codex", "CODEX_HOME")
+	return agent{cli, cmp.Or(p.BaseURL, cli.Passed("OPENAI_BASE_URL")), env}
+}
+
+func (agent) Admit(tools heartbeat.Grants) error {
+	if !tools.Has(heartbeat.GrantShell) {
+		return errors.New(`the codex CLI does all its work through commands, which can read any file: grant "shell"`)
+	}
+	return nil
+}
+
+func (a agent) Check(ctx context.Context) []backend.Diagnostic {
+	return a.cli.CheckCLI(ctx, a.login,
+		`run "codex login" as the server's user, or set `+keyVariable+" and list it in pass_env")
+}
+
+func (a agent) key() string { return cmp.Or(a.cli.Passed(keyVariable), a.cli.Passed(vendorVariable)) }
+
+func (a agent) login(ctx context.Context) program.Login {
+	if a.key() != "" {
+		return program.Login{Billed: true}
+	}
+	answer, err := a.cli.Ask(ctx, "login", "status")
+	return program.Login{Missing: err == nil && answer.Code != 0, Billed: strings.Contains(answer.Stdout+answer.Stderr, "API key")}
+}
+
+func (a agent) Run(ctx context.Context, job backend.Job, session heartbeat.Session) (heartbeat.Result, error) {
+	servers, err := program.Servers(job, a.env)
+	if err != nil {
+		return heartbeat.Result{}, err
+	}
+	files, err := a.cli.Files(map[string]string{
+		promptFile: program.SystemPrompt(job, "your final message, in the given JSON format,"),
+		schemaFile: string(backend.StrictVerdictSchema()),
+	})
+	if err != nil {
+		return heartbeat.Result{}, err
+	}
+	defer os.RemoveAll(files)
+
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	calls := &meter{job: job, session: session, next: program.FirstCall(job, !a.login(ctx).Billed)}
+	if err := calls.reserve(ctx); err != nil {
+		return heartbeat.Result{}, err
+	}
+	out := &stream{transcript: program.NewTranscript(session, a.env, job.Dir)}
+	complaints := program.NewStderr()
+	stdout := &program.Lines{Handle: out.read}
+	stderr := &program.Lines{Handle: func(line []byte) {
+		if event, ok := parseLog(line); !ok {
+			_, _ = complaints.Write(line) // cannot fail
+		} else if err := calls.observe(ctx, event); err != nil {
+			stop(err)
+		}
+	}}
+	code, err := a.cli.Run(ctx, job.Dir, program.Invocation{
+		Args: a.arguments(job, files, servers), Env: a.variables(servers), Stdin: job.Task(), Stdout: stdout, Stderr: stderr,
+	})
+	stdout.Flush()
+	stderr.Flush()
+	calls.close(out)
+	switch {
+	case err != nil:
+		return heartbeat.Result{}, err
+	case out.failure != nil:
+		return heartbeat.Result{}, out.failure
+	case out.total == nil:
+		return heartbeat.Result{}, a.cli.Exited(code, complaints.String())
+	}
+	return program.Conclude(out.answer)
+}

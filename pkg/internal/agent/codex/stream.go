@@ -1,0 +1,138 @@
+package codex
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/agent/backend"
+	"github.com/systole/systole/pkg/internal/agent/program"
+)
+
+// line is one line of the CLI's output.
+type line struct {
+	Type  string
+	Item  item
+	Usage usage
+	Error struct{ Message string }
+}
+
+type item struct {
+	ID, Type, Status string
+	Text             string
+
+	Command  string
+	Output   string `json:"aggregated_output"`
+	ExitCode int    `json:"exit_code"`
+
+	Changes []struct {
+		Path string `json:"path"`
+		Kind string `json:"kind"`
+	}
+
+	Server, Tool string
+	Arguments    json.RawMessage
+	Result       struct{ Content program.Content }
+	Error        struct{ Message string }
+}
+
+// usage counts cached tokens as a part of the input.
+type usage struct {
+	Input      int64 `json:"input_tokens"`
+	CacheRead  int64 `json:"cached_input_tokens"`
+	CacheWrite int64 `json:"cache_write_input_tokens"`
+	Output     int64 `json:"output_tokens"`
+}
+
+func (u usage) tokens() heartbeat.Usage {
+	return heartbeat.Usage{
+		InputTokens: max(u.Input-u.CacheRead-u.CacheWrite, 0), OutputTokens: u.Output,
+		CacheReadTokens: u.CacheRead, CacheWriteTokens: u.CacheWrite,
+	}
+}
+
+// stream follows the output of one run.
+type stream struct {
+	transcript *program.Transcript
+
+	started bool
+	answer  string           // the last message, if no tool call followed it
+	total   *heartbeat.Usage // set when the turn has completed
+	failure *backend.Error   // set when it has failed
+}
+
+// read skips lines and items of type "error": they are retries and warnings.
+func (s *stream) read(data []byte) {
+	var l line
+	_ = json.Unmarshal(data, &l) // it fills in what fits, and other kinds of line are of no concern
+	switch l.Type {
+	case "turn.started":
+		s.started = true
+	case "item.started":
+		s.call(l.Item)
+	case "item.completed":
+		s.call(l.Item)
+		s.complete(l.Item)
+	case "turn.completed":
+		s.total = new(l.Usage.tokens())
+	case "turn.failed":
+		s.failure = classify(l.Error.Message)
+	}
+}
+
+func (s *stream) call(it item) {
+	var tool string
+	var input any
+	switch it.Type {
+	case "command_execution":
+		tool, input = "shell", table{"command": it.Command}
+	case "file_change":
+		tool, input = "apply_patch", table{"changes": it.Changes}
+	case "mcp_tool_call":
+		tool, input = "mcp__"+it.Server+"__"+it.Tool, it.Arguments
+	default:
+		return
+	}
+	encoded, _ := json.Marshal(input) // it was decoded a moment ago
+	if s.transcript.Call(it.ID, tool, encoded) {
+		s.answer = ""
+	}
+}
+
+func (s *stream) complete(it item) {
+	failed := it.Status != "completed"
+	switch it.Type {
+	case "reasoning":
+		s.transcript.Say(heartbeat.ChunkThinking, it.Text)
+	case "agent_message":
+		s.answer = it.Text
+		s.transcript.Say(heartbeat.ChunkText, it.Text)
+	case "command_execution":
+		if it.ExitCode != 0 {
+			it.Output += fmt.Sprintf("\n[exit status %d]", it.ExitCode)
+		}
+		s.transcript.Result(it.ID, it.Output, failed)
+	case "mcp_tool_call":
+		s.transcript.Result(it.ID, string(it.Result.Content)+it.Error.Message, failed)
+	case "file_change":
+		s.transcript.Result(it.ID, it.Status, failed)
+		for _, change := range it.Changes {
+			if !failed {
+				s.transcript.Wrote(change.Path)
+			}
+		}
+	}
+}
+
+// turnedDown reports whether the last model call failed before it cost anything.
+func (s *stream) turnedDown() bool {
+	if s.failure == nil {
+		return false
+	}
+	switch s.failure.Reason {
+	case heartbeat.ReasonStreamCut, heartbeat.ReasonRefusal, heartbeat.ReasonOutputLimit:
+		return false
+	default:
+		return true
+	}
+}

@@ -1,0 +1,96 @@
+// Package command lets any program be the agent: the task goes to its standard
+// input, and its standard output is the answer.
+package command
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/agent/backend"
+	"github.com/systole/systole/pkg/internal/agent/program"
+	"github.com/systole/systole/pkg/internal/text"
+)
+
+const (
+	maxAnswer  = 1 << 20
+	promptFile = "system-prompt.md"
+)
+
+type agent struct{ program.Program }
+
+// New returns the back end of a provider of kind "command".
+func New(p backend.Provider, env backend.Env) backend.Backend {
+	return agent{program.New(p, env, p.Name)}
+}
+
+func (agent) Admit(tools heartbeat.Grants) error {
+	if !tools.Has(heartbeat.GrantShell) {
+		return errors.New(`a command cannot be held to the workspace's tools: grant "shell"`)
+	}
+	return nil
+}
+
+func (a agent) Run(ctx context.Context, job backend.Job, session heartbeat.Session) (heartbeat.Result, error) {
+	files, err := a.Files(map[string]string{promptFile: job.SystemPrompt})
+	if err != nil {
+		return heartbeat.Result{}, err
+	}
+	defer os.RemoveAll(files)
+
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	var answer strings.Builder
+	lines := &program.Lines{Handle: func(line []byte) {
+		words := text.Clean(text.Decode(line))
+		answer.WriteString(words)
+		session.Emit(heartbeat.Chunk{Type: heartbeat.ChunkText, Text: words})
+	}}
+	stderr := program.NewStderr()
+	code, err := a.Program.Run(ctx, job.Dir, program.Invocation{
+		Env: variables(job, filepath.Join(files, promptFile)), Stdin: job.Task(),
+		Stdout: &limited{to: lines, left: maxAnswer, stop: stop}, Stderr: stderr,
+	})
+	lines.Flush()
+	switch {
+	case err != nil:
+		return heartbeat.Result{}, err
+	case code != 0:
+		return heartbeat.Result{}, a.Exited(code, stderr.String())
+	}
+	return program.Conclude(answer.String())
+}
+
+func variables(job backend.Job, systemPrompt string) []string {
+	return []string{
+		"SYSTOLE_RUN_ID=" + job.RunID,
+		"SYSTOLE_CONVERSATION_ID=" + job.ConversationID,
+		"SYSTOLE_WORKSPACE_ID=" + job.WorkspaceID,
+		"SYSTOLE_SYSTEM_PROMPT_FILE=" + systemPrompt,
+		"SYSTOLE_MODEL_ID=" + job.ModelID,
+		"SYSTOLE_REASONING_EFFORT=" + string(job.Effort),
+		"SYSTOLE_MAX_STEPS=" + strconv.Itoa(job.MaxSteps),
+		"SYSTOLE_TOOLS=" + strings.Join(job.Tools, ","),
+	}
+}
+
+// limited stops a program that prints more than an answer can be.
+type limited struct {
+	to   io.Writer
+	left int
+	stop context.CancelCauseFunc
+}
+
+func (l *limited) Write(p []byte) (int, error) {
+	if l.left -= len(p); l.left < 0 {
+		l.stop(backend.Errorf(heartbeat.ReasonOutputLimit,
+			"the command printed more than %d MiB: send logs to standard error", maxAnswer>>20))
+		return len(p), nil
+	}
+	return l.to.Write(p)
+}

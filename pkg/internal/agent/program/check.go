@@ -1,0 +1,104 @@
+package program
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/agent/backend"
+	"github.com/systole/systole/pkg/internal/text"
+)
+
+const minNode = 18
+
+// Check says whether the program is there, with whatever interprets it. It
+// does not start the program, which might set an agent to work.
+func (p Program) Check(ctx context.Context) []backend.Diagnostic {
+	runner := p.argv[0]
+	path, missing := exec.LookPath(runner)
+	if interpreter := interpreterOf(path); interpreter != "" {
+		runner = interpreter
+	}
+	var problems []backend.Diagnostic
+	if missing != nil && !isNode(runner) {
+		problems = unhealthy("%s cannot be run (%v): install it, or correct the provider's command", p.argv[0], errors.Unwrap(missing))
+	}
+	switch {
+	case isNode(runner):
+		return p.checkNode(ctx, runner)
+	case filepath.Base(runner) == "npx":
+		return append(problems, p.checkNode(ctx, "node")...)
+	}
+	if _, err := exec.LookPath(runner); missing == nil && err != nil {
+		return unhealthy("%s is a script for %s, which is missing: install it", p.Name(), runner)
+	}
+	return problems
+}
+
+// CheckCLI is Check for a program that understands --version. If it starts,
+// its login is checked, and advice says what to do if there is none.
+func (p Program) CheckCLI(ctx context.Context, login func(context.Context) Login, advice string) []backend.Diagnostic {
+	if problems := p.Check(ctx); len(problems) > 0 {
+		return problems
+	}
+	if _, err := p.version(ctx); err != nil {
+		return unhealthy("%s will not start: %v", p.Name(), err)
+	}
+	if login(ctx).Missing {
+		return []backend.Diagnostic{{Condition: heartbeat.Degraded, Message: "credentials are missing: " + advice}}
+	}
+	return nil
+}
+
+func (p Program) version(ctx context.Context) (string, error) {
+	answer, err := p.Ask(ctx, "--version")
+	if err == nil && answer.Code != 0 {
+		err = p.Exited(answer.Code, answer.Stderr)
+	}
+	return text.Line(answer.Stdout, 80), err
+}
+
+func (p Program) checkNode(ctx context.Context, node string) []backend.Diagnostic {
+	version, err := Program{argv: []string{node}, env: p.env}.version(ctx)
+	if err != nil {
+		return unhealthy("%s needs Node.js %d or later, which is missing or will not start: %v", p.Name(), minNode, err)
+	}
+	var major int
+	if _, err := fmt.Sscanf(version, "v%d", &major); err != nil || major < minNode {
+		return unhealthy("%s needs Node.js %d or later, but found %q: upgrade it", p.Name(), minNode, version)
+	}
+	return nil
+}
+
+func isNode(program string) bool {
+	return slices.Contains([]string{"node", "nodejs"}, filepath.Base(program))
+}
+
+// interpreterOf returns the program in a script's #! line, looking past env.
+func interpreterOf(path string) string {
+	file, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	line, _ := bufio.NewReader(io.LimitReader(file, 256)).ReadString('\n') // a script may be one line
+	line, isScript := strings.CutPrefix(line, "#!")
+	for word := range strings.FieldsSeq(line) {
+		if isScript && filepath.Base(word) != "env" && !strings.HasPrefix(word, "-") && !strings.Contains(word, "=") {
+			return word
+		}
+	}
+	return ""
+}
+
+func unhealthy(format string, args ...any) []backend.Diagnostic {
+	return []backend.Diagnostic{{Condition: heartbeat.Unhealthy, Message: fmt.Sprintf(format, args...)}}
+}

@@ -1,0 +1,147 @@
+// Package program is what the back ends that drive another program share: how
+// it is started and checked, and how its output reaches the transcript.
+package program
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/agent/backend"
+	"github.com/systole/systole/pkg/internal/proc"
+)
+
+const (
+	// stderrLimit is how much of the end of standard error explains a failure.
+	stderrLimit = 2 << 10
+	// askTimeout bounds a question such as --version.
+	askTimeout = 10 * time.Second
+)
+
+// Program is a provider's command.
+type Program struct {
+	argv    []string
+	passEnv []string
+	env     backend.Env
+}
+
+// New returns the provider's command, or the program called name if it has
+// none. The program gets the variables in always as if pass_env listed them.
+func New(p backend.Provider, env backend.Env, name string, always ...string) Program {
+	argv := slices.Clone(p.Command)
+	if len(argv) == 0 {
+		argv = []string{name}
+	}
+	// Left relative, the path would name a file that a workspace's agent can write.
+	if path, err := filepath.Abs(argv[0]); err == nil && strings.Contains(argv[0], "/") {
+		argv[0] = path
+	}
+	return Program{argv: argv, passEnv: slices.Concat([]string{"HOME"}, always, p.PassEnv), env: env}
+}
+
+// Name returns the program's name for messages.
+func (p Program) Name() string { return filepath.Base(p.argv[0]) }
+
+// Passed returns the value of a variable if the program gets it.
+func (p Program) Passed(name string) string {
+	if !slices.Contains(p.passEnv, name) {
+		return ""
+	}
+	return p.env.Getenv(name)
+}
+
+// Variables returns NAME=value for each of the names that is set.
+func Variables(env backend.Env, names ...string) []string {
+	var pairs []string
+	for _, name := range names {
+		if value := env.Getenv(name); value != "" {
+			pairs = append(pairs, name+"="+value)
+		}
+	}
+	return pairs
+}
+
+// Invocation is one start of the program.
+type Invocation struct {
+	// Args and Env come after the provider's own.
+	Args, Env []string
+	Stdin     string
+	Stdout    io.Writer
+	Stderr    io.Writer
+}
+
+// Run runs the program in dir, which it makes if need be, and returns its exit
+// code. If ctx ends first, the error is the cause of that.
+func (p Program) Run(ctx context.Context, dir string, in Invocation) (int, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return -1, backend.Errorf(heartbeat.ReasonError, "make the workspace's directory: %v", err)
+	}
+	code, err := p.env.Procs.Run(ctx, proc.Spec{
+		Argv: slices.Concat(p.argv, in.Args), Dir: dir, Env: append(Variables(p.env, p.passEnv...), in.Env...),
+		Stdin: strings.NewReader(in.Stdin), Stdout: in.Stdout, Stderr: in.Stderr,
+	})
+	switch {
+	case ctx.Err() != nil:
+		return code, context.Cause(ctx)
+	case err != nil:
+		return code, backend.Errorf(heartbeat.ReasonProviderError, "%v", err)
+	}
+	return code, nil
+}
+
+// Answer is what the program said to a question about itself.
+type Answer struct {
+	Code           int
+	Stdout, Stderr string
+}
+
+// Ask runs the program for a moment in an empty directory.
+func (p Program) Ask(ctx context.Context, args ...string) (Answer, error) {
+	empty, err := p.Files(nil)
+	if err != nil {
+		return Answer{}, err
+	}
+	defer os.RemoveAll(empty)
+	ctx, cancel := context.WithTimeoutCause(ctx, askTimeout,
+		backend.Errorf(heartbeat.ReasonProviderError, "%s %s gave no answer in %s", p.Name(), strings.Join(args, " "), askTimeout))
+	defer cancel()
+	stdout, stderr := proc.NewBuffer(backend.MaxToolResult), NewStderr()
+	code, err := p.Run(ctx, empty, Invocation{Args: args, Stdout: stdout, Stderr: stderr})
+	return Answer{Code: code, Stdout: stdout.String(), Stderr: stderr.String()}, err
+}
+
+// Files writes files into a new private folder, which the caller removes.
+// Prompts travel this way because arguments are short and public.
+func (p Program) Files(files map[string]string) (dir string, err error) {
+	if dir, err = p.env.Procs.TempDir(); err != nil {
+		return "", fmt.Errorf("make a folder for the files of %s: %w", p.Name(), err)
+	}
+	for name, content := range files {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
+			os.RemoveAll(dir)
+			return "", fmt.Errorf("write the files of %s: %w", p.Name(), err)
+		}
+	}
+	return dir, nil
+}
+
+// NewStderr returns a buffer for as much of standard error as a message shows.
+func NewStderr() *proc.Buffer { return proc.NewTail(stderrLimit) }
+
+// Exited returns the failure of a program that ended with no other explanation.
+func (p Program) Exited(code int, stderr string) *backend.Error {
+	failure := backend.Errorf(heartbeat.ReasonProviderError, "%s exited with status %d", p.Name(), code)
+	if code == 0 {
+		failure = backend.Transientf(heartbeat.ReasonStreamCut, "%s ended without a result", p.Name())
+	}
+	if stderr = strings.TrimSpace(stderr); stderr != "" {
+		failure.Message += ": " + stderr
+	}
+	return failure
+}

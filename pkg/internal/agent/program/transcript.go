@@ -1,0 +1,103 @@
+package program
+
+import (
+	"encoding/json"
+	"io/fs"
+	"strings"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/agent/backend"
+	"github.com/systole/systole/pkg/internal/text"
+)
+
+// Transcript turns what a CLI reports into the chunks of every other back end.
+type Transcript struct {
+	session heartbeat.Session
+	env     backend.Env
+	dir     string
+	tools   map[string]string // the name of each call's tool
+}
+
+// NewTranscript returns the transcript of a run in dir.
+func NewTranscript(session heartbeat.Session, env backend.Env, dir string) *Transcript {
+	return &Transcript{session: session, env: env, dir: dir, tools: map[string]string{}}
+}
+
+// Say adds text or thinking.
+func (t *Transcript) Say(kind heartbeat.ChunkType, words string) {
+	if words != "" {
+		t.session.Emit(heartbeat.Chunk{Type: kind, Text: words})
+	}
+}
+
+// Call adds a tool call, unless it is there already, and reports whether it did.
+func (t *Transcript) Call(id, tool string, input json.RawMessage) bool {
+	if _, known := t.tools[id]; known {
+		return false
+	}
+	t.tools[id] = tool
+	t.session.Emit(heartbeat.Chunk{Type: heartbeat.ChunkToolCall, ToolCallID: id, ToolName: tool, Input: input})
+	return true
+}
+
+// Result adds the result of a call.
+func (t *Transcript) Result(id, content string, isError bool) {
+	// Redact first: a secret that the cut splits would no longer be recognised.
+	content = text.Clip(t.env.Secrets.Redact(content), backend.MaxToolResult)
+	t.session.Emit(heartbeat.Chunk{
+		Type: heartbeat.ChunkToolResult, ToolCallID: id, ToolName: t.tools[id], Content: content, IsError: isError,
+	})
+}
+
+// Wrote tells the session what a file holds after the agent's edit. If that
+// cannot be read the gate sees a change, which costs a run and loses nothing.
+func (t *Transcript) Wrote(path string) {
+	dir, err := t.env.Files.Open(t.dir)
+	if err != nil {
+		return
+	}
+	defer dir.Close()
+	name, err := dir.Resolve(path)
+	if err != nil {
+		return
+	}
+	if info, err := fs.Stat(dir.FS(), name); err != nil || info.Size() > maxLine {
+		return
+	}
+	if content, err := fs.ReadFile(dir.FS(), name); err == nil {
+		t.session.Wrote(name, content)
+	}
+}
+
+// Content is a tool's result as both CLIs print it: a string, or a list of
+// blocks of which only the text is kept.
+type Content string
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (c *Content) UnmarshalJSON(data []byte) error {
+	if data[0] == '"' {
+		return json.Unmarshal(data, (*string)(c))
+	}
+	var blocks []struct{ Type, Text string }
+	_ = json.Unmarshal(data, &blocks) // an unknown shape must not cost the rest of the line
+	parts := make([]string, len(blocks))
+	for i, block := range blocks {
+		if parts[i] = block.Text; block.Type != "text" {
+			parts[i] = "[" + block.Type + "]"
+		}
+	}
+	*c = Content(strings.Join(parts, "\n"))
+	return nil
+}
+
+// Conclude reads a final answer, which may be a verdict in JSON.
+func Conclude(answer string) (heartbeat.Result, error) {
+	answer = strings.TrimSpace(answer)
+	if answer == "" {
+		return heartbeat.Result{}, backend.Errorf(heartbeat.ReasonEmptyAnswer, "the agent gave an empty answer")
+	}
+	if verdict, err := backend.ParseVerdict([]byte(answer)); err == nil {
+		return heartbeat.Result{Verdict: verdict}, nil
+	}
+	return heartbeat.Result{Text: answer}, nil
+}
