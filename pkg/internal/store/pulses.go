@@ -1,0 +1,92 @@
+package store
+
+import (
+	"errors"
+	"time"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/live"
+)
+
+// ErrClaimLost says that a beat is no longer its holder's: the workspace was
+// deleted, or the holder was taken for dead.
+var ErrClaimLost = errors.New("the beat's claim is lost")
+
+// NextLook returns the earliest time at which a beat can be due. It is zero if there is none.
+func (r Reader) NextLook() (time.Time, error) {
+	t, _, err := one(r, timeColumn, `SELECT look_at FROM pulses WHERE look_at IS NOT NULL ORDER BY look_at LIMIT 1`)
+	return t, err
+}
+
+// ClaimDue claims up to limit heartbeats that are due, oldest first, for a node.
+func (tx *Tx) ClaimDue(node string, limit int) ([]Heartbeat, error) {
+	due, err := all(tx.Reader, heartbeatColumns,
+		selectHeartbeat+`WHERE p.look_at <= ? ORDER BY p.look_at LIMIT ?`+tx.locking("FOR UPDATE OF p, w SKIP LOCKED"),
+		millis(tx.Now), limit)
+	if err != nil {
+		return nil, err
+	}
+	claim := NewID()
+	for i := range due {
+		h := &due[i]
+		h.Claim, h.Node, h.Rev = claim, node, h.Rev+1
+		err := tx.exec(`UPDATE pulses SET rev = ?, look_at = NULL, claim = ?, node = ? WHERE workspace_id = ?`, h.Rev, claim, node, h.ID)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return due, nil
+}
+
+// Claimed returns the heartbeats with a beat under way.
+func (r Reader) Claimed() ([]Heartbeat, error) {
+	return all(r, heartbeatColumns, selectHeartbeat+`WHERE p.claim <> '' ORDER BY p.node`)
+}
+
+// CountRunning returns how many runs are in flight.
+func (r Reader) CountRunning() (int, error) {
+	n, _, err := one(r, column[int], `SELECT count(*) FROM (SELECT run_id FROM pulses WHERE claim <> '' ORDER BY node) c WHERE run_id <> ''`)
+	return n, err
+}
+
+// SavePulse stores the pulse of a heartbeat that this transaction has read, and announces the change.
+func (tx *Tx) SavePulse(h *Heartbeat) error {
+	tx.Announce(heartbeat.EventHeartbeatChanged, h.ID, struct{}{})
+	_, err := tx.updatePulse(h, `WHERE workspace_id = ?`, h.ID)
+	return err
+}
+
+// Amend changes the pulse of a claimed heartbeat, and returns the heartbeat as
+// it then is. Nearly always nobody has touched it since known was read, so Amend
+// does not read it again unless that turns out to be wrong. Then change is
+// called a second time, so it must only change its argument.
+func (tx *Tx) Amend(known Heartbeat, change func(*Heartbeat)) (Heartbeat, error) {
+	h := known
+	for range 2 {
+		rev := h.Rev
+		change(&h)
+		saved, err := tx.updatePulse(&h, `WHERE workspace_id = ? AND rev = ? AND claim = ?`, h.ID, rev, known.Claim)
+		if saved || err != nil {
+			return h, err
+		}
+		h, err = tx.Heartbeat(known.ID)
+		if err != nil && heartbeat.CodeOf(err) != heartbeat.CodeNotFound {
+			return h, err
+		}
+		if h.Claim != known.Claim {
+			break
+		}
+	}
+	return h, ErrClaimLost
+}
+
+func (tx *Tx) updatePulse(h *Heartbeat, where string, whereArgs ...any) (bool, error) {
+	h.Rev++
+	lookAt := h.LookAt()
+	if !lookAt.IsZero() {
+		tx.Ring(live.BellSchedule)
+	}
+	args := append([]any{h.Rev, millis(h.NextFireAt), millis(lookAt), h.Claim, h.Node, h.RunID, toJSON(&h.Notes)}, whereArgs...)
+	n, err := tx.change(`UPDATE pulses SET rev = ?, next_fire_at = ?, look_at = ?, claim = ?, node = ?, run_id = ?, notes = ? `+where, args...)
+	return n > 0, err
+}

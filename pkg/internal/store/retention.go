@@ -1,0 +1,60 @@
+package store
+
+import "time"
+
+// pruneBatch keeps each deleting write short.
+const pruneBatch = 200
+
+// Prune removes one batch of the history that ended before cutoff, and reports
+// whether there may be more. Spend totals stay.
+func (tx *Tx) Prune(cutoff time.Time) (more bool, err error) {
+	before := millis(cutoff)
+	// Ids are in order of age, so the oldest runs are found without an index on time.
+	runs, err := all(tx.Reader, column[string], `
+		SELECT id FROM (SELECT id, finished_at FROM runs ORDER BY id LIMIT ?) oldest WHERE finished_at < ?`, pruneBatch, before)
+	if err != nil {
+		return false, err
+	}
+	if err := tx.deleteRuns(runs); err != nil {
+		return false, err
+	}
+	more = len(runs) > 0
+	for _, query := range []string{
+		`DELETE FROM skips WHERE id IN (SELECT id FROM skips WHERE last_at < ? LIMIT ?)`,
+		`DELETE FROM incidents WHERE id IN (SELECT id FROM incidents WHERE resolved_at < ? LIMIT ?)`,
+		`DELETE FROM hook_deliveries WHERE (workspace_id, delivery_id) IN (
+			SELECT workspace_id, delivery_id FROM hook_deliveries WHERE received_at < ? LIMIT ?)`,
+	} {
+		if more {
+			break
+		}
+		n, err := tx.change(query, before, pruneBatch)
+		if err != nil {
+			return false, err
+		}
+		more = n == pruneBatch
+	}
+	return more, nil
+}
+
+// ForgetHistory removes one batch of a workspace's runs, and reports whether there may be more.
+func (tx *Tx) ForgetHistory(workspaceID string) (more bool, err error) {
+	runs, err := all(tx.Reader, column[string], `SELECT id FROM runs WHERE workspace_id = ? LIMIT ?`, workspaceID, pruneBatch)
+	if err != nil {
+		return false, err
+	}
+	return len(runs) == pruneBatch, tx.deleteRuns(runs)
+}
+
+func (tx *Tx) deleteRuns(ids []string) error {
+	for _, id := range ids {
+		for _, query := range []string{
+			`DELETE FROM chunks WHERE run_id = ?`, `DELETE FROM prompts WHERE run_id = ?`, `DELETE FROM runs WHERE id = ?`,
+		} {
+			if err := tx.exec(query, id); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,89 @@
+package store
+
+import (
+	"math"
+	"slices"
+
+	"github.com/systole/systole/pkg/heartbeat"
+)
+
+// TaskSeq is the place of the task prompt in a transcript. The agent's chunks follow it.
+const TaskSeq = 1
+
+// SavePrompts stores what a run is sent, which also starts its transcript.
+func (tx *Tx) SavePrompts(runID, system, task string, evidence []heartbeat.Snapshot) error {
+	doc := "[]"
+	if len(evidence) > 0 {
+		doc = toJSON(evidence)
+	}
+	return tx.exec(`INSERT INTO prompts (run_id, system_prompt, task_prompt, evidence) VALUES (?, ?, ?, ?)`, runID, system, task, doc)
+}
+
+// RunDetail adds to a run what it was sent.
+func (r Reader) RunDetail(run heartbeat.Run) (heartbeat.RunDetail, error) {
+	detail, found, err := one(r, func(d *heartbeat.RunDetail) []any {
+		return []any{&d.SystemPrompt, &d.TaskPrompt, fromJSON(&d.Evidence)}
+	}, `SELECT system_prompt, task_prompt, evidence FROM prompts WHERE run_id = ?`, run.ID)
+	if !found {
+		detail.Evidence = []heartbeat.Snapshot{}
+	}
+	detail.Run = run
+	return detail, err
+}
+
+// AppendChunks stores chunks after the one numbered last. Storing the same ones again changes nothing.
+func (tx *Tx) AppendChunks(runID string, last int64, chunks []heartbeat.Chunk) error {
+	for i, chunk := range chunks {
+		err := tx.exec(`INSERT INTO chunks (run_id, seq, chunk) VALUES (?, ?, ?) ON CONFLICT DO NOTHING`, runID, last+1+int64(i), toJSON(chunk))
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Window selects a part of a transcript. Zero fields do not narrow it.
+type Window struct {
+	// SinceSeq and BeforeSeq are exclusive.
+	SinceSeq, BeforeSeq int64
+	// Limit keeps the newest.
+	Limit int64
+}
+
+// Transcript returns a part of a run's conversation.
+func (r Reader) Transcript(runID string, w Window) (heartbeat.Transcript, error) {
+	t := heartbeat.Transcript{Chunks: []heartbeat.Entry{}}
+	latest, _, err := one(r, column[int64], `
+		SELECT coalesce((SELECT max(seq) FROM chunks WHERE run_id = ?), (SELECT count(*) FROM prompts WHERE run_id = ?))`, runID, runID)
+	if err != nil {
+		return t, err
+	}
+	t.LatestSeq = latest
+
+	// Seq has no gaps, so the window is a plain range.
+	first, last := min(w.SinceSeq, math.MaxInt64-1)+1, latest
+	if w.BeforeSeq > 0 {
+		last = min(last, w.BeforeSeq-1)
+	}
+	if w.Limit > 0 {
+		first = max(first, last-w.Limit+1)
+	}
+	t.Chunks, err = all(r, func(e *heartbeat.Entry) []any { return []any{&e.Seq, fromJSON(&e.Chunk)} },
+		`SELECT seq, chunk FROM chunks WHERE run_id = ? AND seq BETWEEN ? AND ? ORDER BY seq`, runID, first, last)
+	if err != nil {
+		return t, err
+	}
+	for i, e := range t.Chunks {
+		t.Chunks[i].Role = heartbeat.RoleAssistant
+		if e.Chunk.Type == heartbeat.ChunkToolResult {
+			t.Chunks[i].Role = heartbeat.RoleTool
+		}
+	}
+	if first <= TaskSeq && TaskSeq <= last {
+		task, _, err := one(r, column[string], `SELECT task_prompt FROM prompts WHERE run_id = ?`, runID)
+		entry := heartbeat.Entry{Seq: TaskSeq, Role: heartbeat.RoleUser, Chunk: heartbeat.Chunk{Type: heartbeat.ChunkText, Text: task}}
+		t.Chunks = slices.Insert(t.Chunks, 0, entry)
+		return t, err
+	}
+	return t, nil
+}
