@@ -46,6 +46,17 @@ type Env struct {
 	MCP     map[string]MCPServer
 }
 
+// Pass returns those of the named variables that are set, as NAME=value.
+func (e Env) Pass(names []string) []string {
+	var pairs []string
+	for _, name := range names {
+		if value := e.Getenv(name); value != "" {
+			pairs = append(pairs, name+"="+value)
+		}
+	}
+	return pairs
+}
+
 // Job is a turn on one model. Turn.Model is that model's whole name, as
 // [heartbeat.Call] wants it.
 type Job struct {

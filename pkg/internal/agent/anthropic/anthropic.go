@@ -1,0 +1,128 @@
+// Package anthropic runs the tool loop on the Messages API.
+package anthropic
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	sdk "github.com/anthropics/anthropic-sdk-go/v2"
+	"github.com/anthropics/anthropic-sdk-go/v2/option"
+	"github.com/anthropics/anthropic-sdk-go/v2/packages/param"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/agent/backend"
+	"github.com/systole/systole/pkg/internal/agent/loop"
+)
+
+// New returns the back end of a provider of kind anthropic.
+func New(p backend.Provider, env backend.Env) backend.Backend {
+	return loop.New(p, env, loop.API{Begin: begin, MaxOutputTokens: 16384})
+}
+
+type conversation struct {
+	service sdk.MessageService
+	request sdk.MessageNewParams
+	last    sdk.Message
+}
+
+func begin(o loop.Opening) loop.Conversation {
+	// A service, unlike a client, reads nothing from the environment.
+	options := []option.RequestOption{
+		option.WithEnvironmentProduction(), option.WithAPIKey(o.Key), option.WithHTTPClient(o.HTTP), option.WithMaxRetries(0),
+	}
+	if o.BaseURL != "" {
+		options = append(options, option.WithBaseURL(o.BaseURL))
+	}
+	request := sdk.MessageNewParams{
+		Model:        o.Model,
+		Messages:     []sdk.MessageParam{sdk.NewUserMessage(sdk.NewTextBlock(o.Task))},
+		OutputConfig: sdk.OutputConfigParam{Effort: sdk.OutputConfigEffort(o.Effort)},
+		// Each step reads the one before it from the cache.
+		CacheControl: sdk.NewCacheControlEphemeralParam(),
+	}
+	if strings.TrimSpace(o.System) != "" {
+		// The next run can read up to here, if it comes soon enough.
+		request.System = []sdk.TextBlockParam{{Text: o.System, CacheControl: sdk.NewCacheControlEphemeralParam()}}
+	}
+	for _, tool := range o.Tools {
+		request.Tools = append(request.Tools, sdk.ToolUnionParam{OfTool: &sdk.ToolParam{
+			Name: tool.Name, Description: sdk.String(tool.Description),
+			InputSchema: param.Override[sdk.ToolInputSchemaParam](tool.Schema),
+		}})
+	}
+	return &conversation{service: sdk.NewMessageService(options...), request: request}
+}
+
+func (c *conversation) Ask(ctx context.Context, maxOutputTokens int64, emit func(heartbeat.ChunkType, string)) (loop.Reply, error) {
+	c.request.MaxTokens, c.last = maxOutputTokens, sdk.Message{}
+	stream := c.service.NewStreaming(ctx, c.request)
+	defer stream.Close()
+	for stream.Next() {
+		event := stream.Current()
+		emit(heartbeat.ChunkThinking, event.Delta.Thinking)
+		emit(heartbeat.ChunkText, event.Delta.Text)
+		// At these the SDK would turn a malformed input into {}, and the tool would run on that.
+		if event.Type == "content_block_stop" || event.Type == "message_stop" {
+			continue
+		}
+		if err := c.last.Accumulate(event); err != nil {
+			return loop.Reply{}, err
+		}
+	}
+	if reported, ok := errors.AsType[*sdk.Error](stream.Err()); ok {
+		return replyOf(c.last), loop.StreamError(reported.RawJSON())
+	}
+	return replyOf(c.last), stream.Err()
+}
+
+func replyOf(message sdk.Message) loop.Reply {
+	var reply loop.Reply
+	switch message.StopReason {
+	case "":
+		return reply // the output count comes with the reason
+	case sdk.StopReasonRefusal:
+		reply.End = loop.Refused
+	case sdk.StopReasonMaxTokens, sdk.StopReasonModelContextWindowExceeded:
+		reply.End = loop.OutputLimit
+	default:
+		reply.End = loop.Finished
+	}
+	reply.Usage = heartbeat.Usage{
+		InputTokens: message.Usage.InputTokens, OutputTokens: message.Usage.OutputTokens,
+		CacheReadTokens: message.Usage.CacheReadInputTokens, CacheWriteTokens: message.Usage.CacheCreationInputTokens,
+	}
+	for _, block := range message.Content {
+		reply.Text += block.Text
+		if block.Type == "tool_use" {
+			reply.Calls = append(reply.Calls, callOf(block))
+		}
+	}
+	return reply
+}
+
+func callOf(block sdk.ContentBlockUnion) loop.Call {
+	return loop.Call{ID: block.ID, Name: block.Name, Input: string(block.Input)}
+}
+
+func (c *conversation) Tell(uses []backend.ToolUse) {
+	var said, results []sdk.ContentBlockParamUnion
+	for _, block := range c.last.Content {
+		switch block.Type {
+		case "text":
+			if strings.TrimSpace(block.Text) != "" { // the API sends blank blocks, but takes none
+				said = append(said, sdk.NewTextBlock(block.Text))
+			}
+		case "thinking":
+			said = append(said, sdk.NewThinkingBlock(block.Signature, block.Thinking))
+		case "tool_use":
+			said = append(said, sdk.NewToolUseBlock(block.ID, callOf(block).Object(), block.Name))
+		default: // such as redacted thinking, which comes whole
+			said = append(said, block.ToParam())
+		}
+	}
+	for _, use := range uses {
+		results = append(results, sdk.NewToolResultBlock(use.ID, use.Output, use.IsError))
+	}
+	c.request.Messages = append(c.request.Messages, sdk.NewAssistantMessage(said...), sdk.NewUserMessage(results...))
+}

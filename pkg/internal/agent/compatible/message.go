@@ -1,0 +1,148 @@
+package compatible
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	sdk "github.com/openai/openai-go/v3"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/agent/loop"
+)
+
+type object = map[string]any
+
+// message puts a streamed answer together. The SDK's accumulator would drop the
+// reasoning, which OpenAI's API lacks and the other servers want back.
+type message struct {
+	text    strings.Builder
+	calls   []*toolCall
+	finish  string
+	refused bool
+	usage   heartbeat.Usage
+
+	reasoning        string
+	reasoningContent string
+	reasoningDetails []object
+}
+
+type toolCall struct {
+	loop.Call
+	index int64
+	// extra holds Gemini's signature of the thinking behind the call.
+	extra json.RawMessage
+}
+
+func (m *message) add(chunk sdk.ChatCompletionChunk, emit func(heartbeat.ChunkType, string)) {
+	if u := chunk.Usage; u.PromptTokens > 0 {
+		// Some servers count reasoning only in the total.
+		output := max(u.CompletionTokens, u.TotalTokens-u.PromptTokens)
+		m.usage = loop.InclusiveUsage(u.PromptTokens, output, u.PromptTokensDetails.CachedTokens, u.PromptTokensDetails.CacheWriteTokens)
+	}
+	for _, choice := range chunk.Choices {
+		delta := choice.Delta
+		emit(heartbeat.ChunkThinking, m.addReasoning(delta.RawJSON()))
+		emit(heartbeat.ChunkText, delta.Content+delta.Refusal)
+		m.text.WriteString(delta.Content)
+		m.refused = m.refused || delta.Refusal != ""
+		m.finish = cmp.Or(choice.FinishReason, m.finish)
+		for _, piece := range delta.ToolCalls {
+			m.addCall(piece)
+		}
+	}
+}
+
+// addReasoning returns the part that can be read.
+func (m *message) addReasoning(delta string) string {
+	var piece struct {
+		Reasoning string
+		Content   string   `json:"reasoning_content"`
+		Details   []object `json:"reasoning_details"`
+	}
+	_ = json.Unmarshal([]byte(delta), &piece) // reasoning in some other shape is left out
+	m.reasoning += piece.Reasoning
+	m.reasoningContent += piece.Content
+	for _, detail := range piece.Details {
+		m.addDetail(detail)
+	}
+	return cmp.Or(piece.Content, piece.Reasoning)
+}
+
+// addDetail joins the pieces of a text, whose signature holds only for the whole.
+func (m *message) addDetail(detail object) {
+	if n := len(m.reasoningDetails); n > 0 && detail["type"] == "reasoning.text" {
+		last := m.reasoningDetails[n-1]
+		if signature, _ := last["signature"].(string); last["type"] == "reasoning.text" && signature == "" {
+			before, _ := last["text"].(string)
+			more, _ := detail["text"].(string)
+			maps.Copy(last, detail)
+			last["text"] = before + more
+			return
+		}
+	}
+	m.reasoningDetails = append(m.reasoningDetails, detail)
+}
+
+// addCall also serves those servers that give every call index 0, or no id.
+func (m *message) addCall(piece sdk.ChatCompletionChunkChoiceDeltaToolCall) {
+	call := m.continued(piece)
+	if call == nil {
+		call = &toolCall{index: piece.Index, Call: loop.Call{ID: cmp.Or(piece.ID, "call_"+rand.Text())}}
+		m.calls = append(m.calls, call)
+	}
+	call.Name = cmp.Or(call.Name, piece.Function.Name)
+	call.Input += piece.Function.Arguments
+	if extra := piece.JSON.ExtraFields["extra_content"].Raw(); extra != "" {
+		call.extra = json.RawMessage(extra)
+	}
+}
+
+func (m *message) continued(piece sdk.ChatCompletionChunkChoiceDeltaToolCall) *toolCall {
+	for _, call := range slices.Backward(m.calls) {
+		if call.index == piece.Index && (piece.ID == call.ID || piece.ID == "" || piece.Function.Name == "") {
+			return call
+		}
+	}
+	return nil
+}
+
+func (m *message) reply() loop.Reply {
+	reply := loop.Reply{Text: m.text.String(), Usage: m.usage, End: loop.Finished}
+	switch {
+	case m.finish == "", m.finish == "error":
+		return loop.Reply{} // a running count of usage is not the final one
+	case m.finish == "content_filter", m.refused:
+		reply.End = loop.Refused
+	case m.finish == "length":
+		reply.End = loop.OutputLimit
+	}
+	for _, call := range m.calls {
+		reply.Calls = append(reply.Calls, call.Call)
+	}
+	return reply
+}
+
+// encode returns the message for the history, with reasoning under the keys that it came in.
+func (m *message) encode() json.RawMessage {
+	var calls []object
+	for _, call := range m.calls {
+		encoded := object{"id": call.ID, "type": "function", "function": object{"name": call.Name, "arguments": string(call.Object())}}
+		if call.extra != nil {
+			encoded["extra_content"] = call.extra
+		}
+		calls = append(calls, encoded)
+	}
+	encoded, _ := json.Marshal(struct { // all of it came from JSON
+		Role             string   `json:"role"`
+		Content          string   `json:"content"`
+		ToolCalls        []object `json:"tool_calls"`
+		Reasoning        string   `json:"reasoning,omitempty"`
+		ReasoningContent string   `json:"reasoning_content,omitempty"`
+		ReasoningDetails []object `json:"reasoning_details,omitempty"`
+	}{"assistant", m.text.String(), calls, m.reasoning, m.reasoningContent, m.reasoningDetails})
+	return encoded
+}

@@ -1,0 +1,109 @@
+package loop
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"strings"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/agent/backend"
+	"github.com/systole/systole/pkg/internal/agent/tools"
+)
+
+// API is one way to talk to a model.
+type API struct {
+	// Begin sends nothing yet.
+	Begin       func(Opening) Conversation
+	KeyOptional bool
+	// MaxOutputTokens is a limit that every model behind this API takes.
+	MaxOutputTokens int64
+}
+
+// Opening is how a conversation begins.
+type Opening struct {
+	// BaseURL is empty for the vendor's own address.
+	BaseURL string
+	Key     string
+	// HTTP is the client for the SDK. It tells the loop how each request fared,
+	// so that no API has to make sense of its SDK's errors.
+	HTTP interface {
+		Do(*http.Request) (*http.Response, error)
+	}
+
+	Model  string
+	Effort heartbeat.Effort
+	System string
+	Task   string
+	Tools  []tools.Spec
+}
+
+// Conversation keeps the history in its provider's own form, so that reasoning
+// goes back exactly as it came.
+type Conversation interface {
+	// Ask makes one request, with no retry, and streams text and thinking to
+	// emit. It leaves the history as it was, so that it can be asked again. The
+	// reply counts even beside an error, for its usage.
+	Ask(ctx context.Context, maxOutputTokens int64, emit func(heartbeat.ChunkType, string)) (Reply, error)
+	// Tell adds the last reply to the history, and the results of its calls.
+	Tell(uses []backend.ToolUse)
+}
+
+// Reply is what a model said.
+type Reply struct {
+	Text  string
+	Calls []Call
+	End   End
+	// Usage is zero unless the final counts arrived.
+	Usage heartbeat.Usage
+}
+
+// End is why a reply ended.
+type End int
+
+// The ends of a reply. Both SDKs take a stream that closes early for a good
+// one, so a reply is cut until its provider says otherwise.
+const (
+	Cut End = iota
+	Finished
+	Refused
+	OutputLimit
+)
+
+// Call is a model's call of a tool.
+type Call struct {
+	ID   string
+	Name string
+	// Input is as the model wrote it, and need not be JSON.
+	Input string
+}
+
+// Object returns the input as it can be sent back: providers refuse a history
+// with anything but an object there.
+func (c Call) Object() json.RawMessage {
+	if !c.wellFormed() || strings.TrimSpace(c.Input) == "" {
+		return json.RawMessage("{}")
+	}
+	return json.RawMessage(c.Input)
+}
+
+func (c Call) wellFormed() bool {
+	input := strings.TrimSpace(c.Input)
+	return input == "" || input[0] == '{' && json.Valid([]byte(input))
+}
+
+// InclusiveUsage returns the usage of an API whose input count includes the cached tokens.
+func InclusiveUsage(input, output, cacheRead, cacheWrite int64) heartbeat.Usage {
+	return heartbeat.Usage{
+		InputTokens: max(input-cacheRead-cacheWrite, 0), OutputTokens: output,
+		CacheReadTokens: cacheRead, CacheWriteTokens: cacheWrite,
+	}
+}
+
+// MarkedOutput returns a result for an API that has no flag for a tool's error.
+func MarkedOutput(use backend.ToolUse) string {
+	if use.IsError {
+		return "Error: " + use.Output
+	}
+	return use.Output
+}

@@ -1,0 +1,106 @@
+// Package loop is the agent behind the providers that offer only a model: ask,
+// run the tools that it calls, and ask again, each time within the budget.
+package loop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/agent/backend"
+	"github.com/systole/systole/pkg/internal/agent/tools"
+)
+
+type agent struct {
+	provider backend.Provider
+	env      backend.Env
+	api      API
+}
+
+// New returns the back end that runs the loop on a provider's API.
+func New(provider backend.Provider, env backend.Env, api API) backend.Backend {
+	return &agent{provider, env, api}
+}
+
+// Admit takes any grants: the loop offers only the tools that they give.
+func (a *agent) Admit(heartbeat.Grants) error { return nil }
+
+func (a *agent) Check(context.Context) []backend.Diagnostic {
+	if _, err := a.key(); err != nil {
+		return []backend.Diagnostic{{Condition: heartbeat.Degraded, Message: err.Error()}}
+	}
+	return nil
+}
+
+func (a *agent) key() (string, error) {
+	variable := a.provider.APIKeyEnv
+	if variable == "" {
+		if a.api.KeyOptional {
+			return "", nil
+		}
+		return "", errors.New("no API key: name its variable in api_key_env")
+	}
+	if key := strings.TrimSpace(a.env.Getenv(variable)); key != "" {
+		return key, nil
+	}
+	return "", fmt.Errorf("no API key: set %s", variable)
+}
+
+func (a *agent) Run(ctx context.Context, job backend.Job, session heartbeat.Session) (heartbeat.Result, error) {
+	key, err := a.key()
+	if err != nil {
+		return heartbeat.Result{}, backend.Errorf(heartbeat.ReasonCredentials, "%v", err)
+	}
+	box, err := tools.Open(ctx, a.env, job.Turn, session.Wrote)
+	if err != nil {
+		return heartbeat.Result{}, err
+	}
+	defer box.Close()
+
+	report := tools.Spec{Name: backend.ReportTool, Description: backend.ReportDescription, Schema: backend.VerdictSchema()}
+	m := newModel(a.api, session, a.env.Secrets, Opening{
+		BaseURL: a.provider.BaseURL, Key: key, Model: job.ModelID, Effort: job.Effort,
+		System: job.SystemPrompt, Task: job.Task(), Tools: append(box.Specs(), report),
+	}, job.Model)
+	return converse(ctx, m, &hands{box: box, session: session, done: job.Done}, job.MaxSteps)
+}
+
+func converse(ctx context.Context, m *model, h *hands, maxSteps int) (heartbeat.Result, error) {
+	for step := 1; ; step++ {
+		reply, err := m.ask(ctx)
+		if err != nil {
+			return heartbeat.Result{}, err
+		}
+		if len(reply.Calls) == 0 {
+			return answer(reply.Text)
+		}
+		// No model would see the results of the last step, so its tools run only beside a report.
+		last := step >= maxSteps
+		if last && !hasReport(reply.Calls) {
+			return heartbeat.Result{}, stepLimit()
+		}
+		uses, err := h.do(ctx, reply.Calls)
+		switch {
+		case err != nil:
+			return heartbeat.Result{}, err
+		case h.verdict != nil:
+			return heartbeat.Result{Verdict: h.verdict}, nil
+		case last:
+			return heartbeat.Result{}, stepLimit()
+		}
+		m.tell(uses)
+	}
+}
+
+func answer(text string) (heartbeat.Result, error) {
+	if strings.TrimSpace(text) == "" {
+		return heartbeat.Result{}, backend.Errorf(heartbeat.ReasonEmptyAnswer, "the model ended with no answer and no report")
+	}
+	return heartbeat.Result{Text: text}, nil
+}
+
+func stepLimit() error {
+	return backend.Errorf(heartbeat.ReasonStepLimit, "the agent had not finished after its last step: raise maxSteps, or narrow the task")
+}

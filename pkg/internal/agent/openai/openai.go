@@ -1,0 +1,138 @@
+// Package openai runs the tool loop on the Responses API.
+package openai
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/openai/openai-go/v3/option"
+	"github.com/openai/openai-go/v3/packages/param"
+	"github.com/openai/openai-go/v3/packages/ssestream"
+	"github.com/openai/openai-go/v3/responses"
+	"github.com/openai/openai-go/v3/shared"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/agent/backend"
+	"github.com/systole/systole/pkg/internal/agent/loop"
+)
+
+// New returns the back end of a provider of kind openai.
+func New(p backend.Provider, env backend.Env) backend.Backend {
+	return loop.New(p, env, loop.API{Begin: begin, MaxOutputTokens: 16384})
+}
+
+type conversation struct {
+	service responses.ResponseService
+	request responses.ResponseNewParams
+	last    []responses.ResponseOutputItemUnion
+}
+
+func begin(o loop.Opening) loop.Conversation {
+	// A service, unlike a client, reads nothing from the environment.
+	options := []option.RequestOption{
+		option.WithEnvironmentProduction(), option.WithAPIKey(o.Key), option.WithHTTPClient(o.HTTP), option.WithMaxRetries(0),
+	}
+	if o.BaseURL != "" {
+		options = append(options, option.WithBaseURL(o.BaseURL))
+	}
+	request := responses.ResponseNewParams{
+		Model:     o.Model,
+		Reasoning: shared.ReasoningParam{Effort: shared.ReasoningEffort(o.Effort)},
+		// The provider keeps nothing, so reasoning travels with each request.
+		Store:   param.NewOpt(false),
+		Include: []responses.ResponseIncludable{responses.ResponseIncludableReasoningEncryptedContent},
+	}
+	request.Input.OfInputItemList = responses.ResponseInputParam{responses.ResponseInputItemParamOfMessage(o.Task, responses.EasyInputMessageRoleUser)}
+	if o.System != "" {
+		request.Instructions = param.NewOpt(o.System)
+	}
+	for _, tool := range o.Tools {
+		// Strict mode refuses optional keys, which most tools have.
+		function := responses.FunctionToolParam{Name: tool.Name, Description: param.NewOpt(tool.Description), Strict: param.NewOpt(false)}
+		_ = json.Unmarshal(tool.Schema, &function.Parameters) // a schema is an object
+		request.Tools = append(request.Tools, responses.ToolUnionParam{OfFunction: &function})
+	}
+	return &conversation{service: responses.NewResponseService(options...), request: request}
+}
+
+func (c *conversation) Ask(ctx context.Context, maxOutputTokens int64, emit func(heartbeat.ChunkType, string)) (loop.Reply, error) {
+	c.request.MaxOutputTokens, c.last = param.NewOpt(maxOutputTokens), nil
+	stream := c.service.NewStreaming(ctx, c.request)
+	defer stream.Close()
+	for stream.Next() {
+		switch event := stream.Current(); event.Type {
+		case "response.output_text.delta", "response.refusal.delta":
+			emit(heartbeat.ChunkText, event.Delta)
+		case "response.reasoning_summary_text.delta", "response.reasoning_text.delta":
+			emit(heartbeat.ChunkThinking, event.Delta)
+		case "response.output_item.done":
+			c.last = append(c.last, event.Item)
+		case "response.completed", "response.incomplete":
+			return c.finish(event.Response), nil
+		case "response.failed":
+			return loop.Reply{Usage: usageOf(event.Response)}, loop.StreamError(event.Response.Error.RawJSON())
+		case "error":
+			return loop.Reply{}, loop.StreamError(event.RawJSON())
+		}
+	}
+	if reported, ok := errors.AsType[*ssestream.StreamError](stream.Err()); ok {
+		return loop.Reply{}, loop.StreamError(string(reported.Event.Data))
+	}
+	return loop.Reply{}, stream.Err()
+}
+
+func (c *conversation) finish(response responses.Response) loop.Reply {
+	if len(response.Output) > 0 {
+		c.last = response.Output
+	}
+	reply := loop.Reply{End: loop.Finished, Usage: usageOf(response)}
+	for _, item := range c.last {
+		switch {
+		case item.Type == "function_call":
+			reply.Calls = append(reply.Calls, callOf(item))
+		case item.Type == "message" && item.Phase != "commentary":
+			for _, part := range item.Content {
+				reply.Text += part.Text
+				if part.Type == "refusal" {
+					reply.End = loop.Refused
+				}
+			}
+		}
+	}
+	switch {
+	case response.IncompleteDetails.Reason == "content_filter":
+		reply.End = loop.Refused
+	case response.Status == responses.ResponseStatusIncomplete:
+		reply.End = loop.OutputLimit
+	}
+	return reply
+}
+
+func usageOf(response responses.Response) heartbeat.Usage {
+	u := response.Usage
+	return loop.InclusiveUsage(u.InputTokens, u.OutputTokens, u.InputTokensDetails.CachedTokens, u.InputTokensDetails.CacheWriteTokens)
+}
+
+func callOf(item responses.ResponseOutputItemUnion) loop.Call {
+	return loop.Call{ID: item.CallID, Name: item.Name, Input: item.Arguments.OfString}
+}
+
+func (c *conversation) Tell(uses []backend.ToolUse) {
+	history := &c.request.Input.OfInputItemList
+	for _, item := range c.last {
+		said := param.Override[responses.ResponseInputItemUnionParam](json.RawMessage(item.RawJSON()))
+		if item.Type == "function_call" {
+			said = responses.ResponseInputItemParamOfFunctionCall(string(callOf(item).Object()), item.CallID, item.Name)
+			if item.ID != "" { // it ties the call to its reasoning
+				said.OfFunctionCall.ID = param.NewOpt(item.ID)
+			}
+		}
+		*history = append(*history, said)
+	}
+	for _, use := range uses {
+		result := responses.ResponseInputItemParamOfFunctionCallOutput(loop.MarkedOutput(use))
+		result.OfFunctionCallOutput.CallID = param.NewOpt(use.ID)
+		*history = append(*history, result)
+	}
+}

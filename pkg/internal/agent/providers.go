@@ -1,0 +1,128 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/agent/anthropic"
+	"github.com/systole/systole/pkg/internal/agent/backend"
+	"github.com/systole/systole/pkg/internal/agent/compatible"
+	"github.com/systole/systole/pkg/internal/agent/openai"
+)
+
+type provider struct {
+	backend.Provider
+	backend.Backend
+	// configured says that the settings or the default model name it.
+	configured bool
+	// refused says that its credentials failed on last use.
+	refused atomic.Bool
+}
+
+func newBackend(p backend.Provider, env backend.Env) backend.Backend {
+	switch p.Kind {
+	case backend.KindAnthropic:
+		return anthropic.New(p, env)
+	case backend.KindOpenAI:
+		return openai.New(p, env)
+	case backend.KindOpenAICompatible:
+		return compatible.New(p, env)
+	default:
+		return dry{}
+	}
+}
+
+// builtIn returns the providers that exist without settings. Each has its kind's name.
+func builtIn(getenv func(string) string) map[string]backend.Provider {
+	all := map[string]backend.Provider{
+		backend.KindAnthropic:  {APIKeyEnv: "ANTHROPIC_API_KEY", BaseURL: getenv("ANTHROPIC_BASE_URL")},
+		backend.KindOpenAI:     {APIKeyEnv: "OPENAI_API_KEY", BaseURL: getenv("OPENAI_BASE_URL")},
+		backend.KindClaudeCode: {},
+		backend.KindCodex:      {},
+		backend.KindDry:        {},
+	}
+	for kind, p := range all {
+		p.Name, p.Kind = kind, kind
+		all[kind] = p
+	}
+	return all
+}
+
+func newProviders(configured []backend.Provider, env backend.Env) (map[string]*provider, error) {
+	providers := map[string]*provider{}
+	add := func(p backend.Provider) *provider {
+		registerSecrets(env, p.APIKeyEnv, p.PassEnv)
+		providers[p.Name] = &provider{Provider: p, Backend: newBackend(p, env)}
+		return providers[p.Name]
+	}
+	vendors := builtIn(env.Getenv)
+	for _, p := range vendors {
+		add(p)
+	}
+	var errs []error
+	for _, p := range configured {
+		errs = append(errs, p.Validate())
+		// The vendor's usual key goes only to the vendor's usual address.
+		if p.APIKeyEnv == "" && p.BaseURL == "" {
+			p.APIKeyEnv, p.BaseURL = vendors[p.Kind].APIKeyEnv, vendors[p.Kind].BaseURL
+		}
+		add(p).configured = true
+	}
+	for _, name := range slices.Sorted(maps.Keys(env.MCP)) {
+		server := env.MCP[name]
+		if err := server.Validate(); err != nil {
+			errs = append(errs, fmt.Errorf("mcp.%s: %w", name, err))
+		}
+		registerSecrets(env, server.TokenEnv, server.PassEnv)
+	}
+	return providers, errors.Join(errs...)
+}
+
+func registerSecrets(env backend.Env, key string, passed []string) {
+	env.Secrets.Add(env.Getenv(key))
+	for _, name := range passed {
+		env.Secrets.Add(env.Getenv(name))
+	}
+}
+
+// Kind returns the kind of a provider, or "" if there is none of that name.
+func (r *Router) Kind(provider string) string {
+	if p, ok := r.providers[provider]; ok {
+		return p.Kind
+	}
+	return ""
+}
+
+// Diagnose checks the default model's provider, every provider in the settings,
+// and any other whose credentials failed on last use.
+func (r *Router) Diagnose(ctx context.Context) []backend.Diagnostic {
+	names := slices.Sorted(maps.Keys(r.providers))
+	found := make([][]backend.Diagnostic, len(names))
+	var wg sync.WaitGroup
+	for i, name := range names {
+		if p := r.providers[name]; p.configured || p.refused.Load() {
+			wg.Go(func() { found[i] = p.diagnose(ctx) })
+		}
+	}
+	wg.Wait()
+	return slices.Concat(found...)
+}
+
+func (p *provider) diagnose(ctx context.Context) []backend.Diagnostic {
+	found := p.Check(ctx)
+	// Credentials that are missing explain a refusal.
+	missing := slices.ContainsFunc(found, func(d backend.Diagnostic) bool { return d.Condition == heartbeat.Degraded })
+	if p.refused.Load() && !missing {
+		found = append(found, backend.Diagnostic{Condition: heartbeat.Degraded, Message: "credentials refused on last use"})
+	}
+	for i := range found {
+		found[i].Message = "provider " + p.Name + ": " + found[i].Message
+	}
+	return found
+}

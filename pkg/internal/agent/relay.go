@@ -1,0 +1,89 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/agent/backend"
+)
+
+// relay is the session as a run's back ends get it, one after the other. Every
+// kind asks it before a call and tells it of each tool, so holds and the
+// handover to a fallback work the same for all.
+type relay struct {
+	heartbeat.Session
+	holds Holds
+
+	mu       sync.Mutex
+	provider *provider
+	inputs   map[string]json.RawMessage // of the tool calls that have no result yet
+	done     []backend.ToolUse
+	steps    int  // the model calls that led to done
+	counted  bool // steps includes the latest model call
+}
+
+// handOver returns the job of the next model: the turn, less what is done.
+func (r *relay) handOver(p *provider, turn heartbeat.Turn, modelID string) backend.Job {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.provider, r.inputs = p, map[string]json.RawMessage{}
+	if r.steps > 0 {
+		turn.MaxSteps = max(turn.MaxSteps-r.steps, 1)
+	}
+	return backend.Job{Turn: turn, ModelID: modelID, Done: slices.Clone(r.done)}
+}
+
+// Reserve refuses a held provider, even if the hold began during this run.
+func (r *relay) Reserve(ctx context.Context, call heartbeat.Call) (heartbeat.Permit, error) {
+	r.mu.Lock()
+	name := r.provider.Name
+	r.counted = false
+	r.mu.Unlock()
+
+	until, err := r.holds.HeldUntil(ctx, name)
+	if err != nil {
+		return heartbeat.Permit{}, fmt.Errorf("look for a hold on provider %s: %w", name, err)
+	}
+	if time.Now().Before(until) {
+		return heartbeat.Permit{}, backend.Errorf(heartbeat.ReasonRateLimited,
+			"provider %s asked not to be called until %s", name, until.UTC().Format(time.RFC3339))
+	}
+	return r.Session.Reserve(ctx, call)
+}
+
+// Settle notes that a provider which did work has taken the credentials.
+func (r *relay) Settle(charge heartbeat.Charge) {
+	r.mu.Lock()
+	if charge.Usage.Total() > 0 {
+		r.provider.refused.Store(false)
+	}
+	r.mu.Unlock()
+	r.Session.Settle(charge)
+}
+
+func (r *relay) Emit(chunk heartbeat.Chunk) {
+	r.note(chunk)
+	r.Session.Emit(chunk)
+}
+
+func (r *relay) note(chunk heartbeat.Chunk) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch chunk.Type {
+	case heartbeat.ChunkToolCall:
+		r.inputs[chunk.ToolCallID] = chunk.Input
+	case heartbeat.ChunkToolResult:
+		r.done = append(r.done, backend.ToolUse{
+			ID: chunk.ToolCallID, Name: chunk.ToolName, Input: r.inputs[chunk.ToolCallID],
+			Output: chunk.Content, IsError: chunk.IsError,
+		})
+		if !r.counted {
+			r.steps, r.counted = r.steps+1, true
+		}
+	}
+}

@@ -1,0 +1,127 @@
+// Package agent is the built-in orchestrator. It hands each run to the back end
+// that its model names, keeps away from providers that asked for a rest, and
+// falls back to other models.
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/agent/backend"
+)
+
+// Holds remembers which providers must not be called, for every heartbeat and
+// across restarts.
+type Holds interface {
+	// HeldUntil returns the end of the provider's hold: a past or zero time if it has none.
+	HeldUntil(ctx context.Context, provider string) (time.Time, error)
+	Hold(ctx context.Context, provider string, until time.Time) error
+}
+
+// Options configure a [Router].
+type Options struct {
+	// Providers are those of the settings file. One may replace a built-in provider.
+	Providers []backend.Provider
+	// DefaultModel is [DryRun] when empty.
+	DefaultModel string
+	// KnownModels are "provider/id" names to offer.
+	KnownModels []string
+	Env         backend.Env
+	Holds       Holds
+}
+
+// Router is a [heartbeat.Orchestrator] and a [heartbeat.Catalog] over all providers.
+type Router struct {
+	providers    map[string]*provider
+	defaultModel string
+	models       []string
+	holds        Holds
+}
+
+// New returns a router, and registers every secret that it may use.
+func New(opts Options) (*Router, error) {
+	providers, err := newProviders(opts.Providers, opts.Env)
+	if err != nil {
+		return nil, err
+	}
+	r := &Router{providers: providers, defaultModel: cmp.Or(opts.DefaultModel, DryRun), holds: opts.Holds}
+	byDefault, _, err := r.resolve(r.defaultModel)
+	if err != nil {
+		return nil, fmt.Errorf("default model: %w", err)
+	}
+	byDefault.configured = true
+	r.models = r.offer(opts.KnownModels)
+	return r, nil
+}
+
+// Run implements [heartbeat.Orchestrator]. The result names the last model that
+// was tried, also when the run fails.
+func (r *Router) Run(ctx context.Context, turn heartbeat.Turn, session heartbeat.Session) (heartbeat.Result, error) {
+	turn.Model = cmp.Or(turn.Model, r.defaultModel)
+	relay := &relay{Session: session, holds: r.holds}
+	result, err := r.try(ctx, turn, relay)
+	for _, next := range turn.FallbackModels {
+		if ctx.Err() != nil || !unavailable(err) {
+			break
+		}
+		if unfit := r.CheckModel(next, turn.Tools); unfit != nil {
+			session.Emit(errorChunk("Passing over a fallback: %v", unfit))
+			continue
+		}
+		session.Emit(errorChunk("%s failed: %v. Falling back to %s.", turn.Model, err, next))
+		turn.Model = next
+		result, err = r.try(ctx, turn, relay)
+	}
+	result.Model = turn.Model
+	return result, err
+}
+
+// try runs what is left of the turn on its model.
+func (r *Router) try(ctx context.Context, turn heartbeat.Turn, relay *relay) (heartbeat.Result, error) {
+	p, id, err := r.resolve(turn.Model)
+	if err != nil {
+		return heartbeat.Result{}, backend.Errorf(heartbeat.ReasonError, "%v", err)
+	}
+	if err := p.Admit(turn.Tools); err != nil {
+		return heartbeat.Result{}, backend.Errorf(heartbeat.ReasonPermission, "%s: %v", turn.Model, err)
+	}
+	result, err := p.Run(ctx, relay.handOver(p, turn, id), relay)
+	return result, r.learn(ctx, p, err)
+}
+
+// maxHold bounds the harm of a Retry-After that is wrong. If it was right, it
+// costs one refused call a day.
+const maxHold = 24 * time.Hour
+
+// learn keeps what the end of a run says about its provider, and returns its error.
+func (r *Router) learn(ctx context.Context, p *provider, err error) error {
+	failure, ok := errors.AsType[*backend.Error](err)
+	switch {
+	case err == nil:
+		p.refused.Store(false)
+	case ok && failure.Reason == heartbeat.ReasonCredentials:
+		p.refused.Store(true)
+	case ok && failure.RetryAfter > backend.MaxWait:
+		// The provider meant it for everyone, so stopping this run does not undo it.
+		until := time.Now().Add(min(failure.RetryAfter, maxHold))
+		if holdErr := r.holds.Hold(context.WithoutCancel(ctx), p.Name, until); holdErr != nil {
+			return errors.Join(err, fmt.Errorf("hold provider %s: %w", p.Name, holdErr))
+		}
+	}
+	return err
+}
+
+// unavailable reports whether the provider is down, held or out of quota. Other
+// failures are for a person to see, and a fallback would hide them.
+func unavailable(err error) bool {
+	failure, ok := errors.AsType[*backend.Error](err)
+	return ok && (failure.Transient || failure.Reason == heartbeat.ReasonQuota || failure.Reason == heartbeat.ReasonRateLimited)
+}
+
+func errorChunk(format string, args ...any) heartbeat.Chunk {
+	return heartbeat.Chunk{Type: heartbeat.ChunkError, Message: fmt.Sprintf(format, args...)}
+}

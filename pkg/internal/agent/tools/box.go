@@ -1,0 +1,159 @@
+// Package tools is what a model of the built-in loop can do: files, the shell,
+// HTTP and MCP servers, each only with its grant.
+package tools
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/agent/backend"
+	"github.com/systole/systole/pkg/internal/text"
+)
+
+// Spec describes a tool to a model.
+type Spec struct {
+	Name        string
+	Description string
+	// Schema is the JSON Schema of the input, which is an object.
+	Schema json.RawMessage
+}
+
+type tool struct {
+	Spec
+	run func(ctx context.Context, input json.RawMessage) (string, error)
+}
+
+// Box holds the tools of one run.
+type Box struct {
+	env     backend.Env
+	dir     string
+	wrote   func(path string, content []byte)
+	tools   []tool
+	servers []io.Closer
+}
+
+// Open returns the tools that the turn's grants give, with its MCP servers
+// started. wrote hears of each file that write_file writes. The caller must
+// close the box.
+func Open(ctx context.Context, env backend.Env, turn heartbeat.Turn, wrote func(path string, content []byte)) (*Box, error) {
+	b := &Box{env: env, dir: turn.Dir, wrote: wrote}
+	if turn.Tools.Has(heartbeat.GrantRead) {
+		b.tools = append(b.tools, b.readFile(), b.listFiles(), b.searchFiles())
+	}
+	if turn.Tools.Has(heartbeat.GrantWrite) {
+		b.tools = append(b.tools, b.writeFile())
+	}
+	if turn.Tools.Has(heartbeat.GrantShell) {
+		b.tools = append(b.tools, b.shell())
+	}
+	if hosts := argsOf(turn.Tools, heartbeat.GrantHTTP); len(hosts) > 0 {
+		b.tools = append(b.tools, httpGet(hosts))
+	}
+	for _, name := range argsOf(turn.Tools, heartbeat.GrantMCP) {
+		if err := b.connect(ctx, name); err != nil {
+			b.Close()
+			return nil, fmt.Errorf("MCP server %s: %w", name, err)
+		}
+	}
+	return b, nil
+}
+
+// argsOf sorts, since a provider's cache needs the same tool list on every run.
+func argsOf(grants heartbeat.Grants, kind string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(grants.Args(kind))))
+}
+
+// Close ends the MCP servers, and returns when their processes are gone.
+func (b *Box) Close() {
+	for _, server := range b.servers {
+		_ = server.Close() // the run's outcome does not depend on how a server took its leave
+	}
+}
+
+// Specs lists the tools, always in the same order.
+func (b *Box) Specs() []Spec {
+	specs := make([]Spec, len(b.tools))
+	for i, t := range b.tools {
+		specs[i] = t.Spec
+	}
+	return specs
+}
+
+// Call runs a tool. Whatever goes wrong is output that the model can read. The
+// output is never empty, holds no secret, and fits [backend.MaxToolResult].
+func (b *Box) Call(ctx context.Context, name string, input json.RawMessage) (output string, isError bool) {
+	output, err := b.call(ctx, name, input)
+	if err != nil {
+		output = err.Error()
+	}
+	if strings.TrimSpace(output) == "" {
+		output = "(empty)"
+	}
+	return b.redact(text.Clean(output)), err != nil
+}
+
+func (b *Box) call(ctx context.Context, name string, input json.RawMessage) (string, error) {
+	i := b.find(name)
+	if i < 0 {
+		return "", fmt.Errorf("there is no tool %q here: use only the tools on offer", name)
+	}
+	return b.tools[i].run(ctx, input)
+}
+
+func (b *Box) find(name string) int {
+	return slices.IndexFunc(b.tools, func(t tool) bool { return t.Name == name })
+}
+
+// readLimit is how much a tool takes in: more than it may give, so that a
+// secret that lies across the cut is seen whole.
+const readLimit = 2 * backend.MaxToolResult
+
+func (b *Box) redact(output string) string {
+	if kept, cut := strings.CutSuffix(output, text.CutMark); cut {
+		safe, _ := b.env.Secrets.Split(kept)
+		return text.Clip(safe+text.CutMark, backend.MaxToolResult)
+	}
+	return text.Clip(b.env.Secrets.Redact(output), backend.MaxToolResult)
+}
+
+func (b *Box) makeDir() error { return os.MkdirAll(b.dir, 0o700) }
+
+// define makes a tool whose input is In. The schema that the model is shown is
+// the one that its input is checked against.
+func define[In any](name, description string, run func(context.Context, In) (string, error)) tool {
+	schema, err := jsonschema.For[In](nil)
+	if err != nil {
+		panic(err) // In is one of this package's structs
+	}
+	encoded, _ := json.Marshal(schema)
+	return tool{Spec{name, description, encoded}, func(ctx context.Context, input json.RawMessage) (string, error) {
+		var in In
+		if err := decode(schema, input, &in); err != nil {
+			return "", fmt.Errorf("the input does not fit the schema of %s: %w", name, err)
+		}
+		return run(ctx, in)
+	}}
+}
+
+func decode(schema *jsonschema.Schema, input json.RawMessage, into any) error {
+	resolved, err := schema.Resolve(nil)
+	if err != nil {
+		return err
+	}
+	var value any
+	if err := json.Unmarshal(input, &value); err != nil {
+		return err
+	}
+	if err := resolved.Validate(value); err != nil {
+		return err
+	}
+	return json.Unmarshal(input, into)
+}

@@ -1,0 +1,163 @@
+package tools
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io/fs"
+	"path"
+	"regexp"
+	"strings"
+
+	"github.com/systole/systole/pkg/internal/text"
+	"github.com/systole/systole/pkg/internal/workdir"
+)
+
+const (
+	// maxScanned is how far into a file a search or a late first line can reach.
+	maxScanned = 8 << 20
+	// maxMatchLine keeps one minified file from filling a search's result.
+	maxMatchLine = 400
+)
+
+// onFiles is [define] for a tool that works in the workspace's directory.
+func onFiles[In any](b *Box, name, description string, run func(context.Context, *workdir.Dir, In) (string, error)) tool {
+	return define(name, description, func(ctx context.Context, in In) (string, error) {
+		if err := b.makeDir(); err != nil {
+			return "", err
+		}
+		dir, err := b.env.Files.Open(b.dir)
+		if err != nil {
+			return "", err
+		}
+		defer dir.Close()
+		return run(ctx, dir, in)
+	})
+}
+
+func (b *Box) readFile() tool {
+	type input struct {
+		Path     string `json:"path"`
+		FromLine int    `json:"from_line,omitempty" jsonschema:"The first line to give, to read on where a long file was cut."`
+	}
+	return onFiles(b, "read_file", "Read a text file in the working directory.",
+		func(_ context.Context, dir *workdir.Dir, in input) (string, error) {
+			if in.FromLine <= 1 {
+				return dir.ReadText(in.Path, readLimit)
+			}
+			content, err := dir.ReadText(in.Path, maxScanned)
+			if err != nil {
+				return "", err
+			}
+			// A secret can span lines, and would not be known by its second half.
+			lines := strings.SplitAfterN(b.env.Secrets.Redact(content), "\n", in.FromLine)
+			if len(lines) < in.FromLine {
+				return "", fmt.Errorf("only %d lines of %s can be read", len(lines), in.Path)
+			}
+			return lines[in.FromLine-1], nil
+		})
+}
+
+func (b *Box) writeFile() tool {
+	type input struct {
+		Path    string `json:"path"`
+		Content string `json:"content"`
+	}
+	return onFiles(b, "write_file", "Create or replace a file in the working directory, with its folders.",
+		func(_ context.Context, dir *workdir.Dir, in input) (string, error) {
+			name, err := dir.Resolve(in.Path)
+			if err != nil {
+				return "", err
+			}
+			if err := dir.WriteFile(in.Path, []byte(in.Content)); err != nil {
+				return "", err
+			}
+			b.wrote(name, []byte(in.Content))
+			return fmt.Sprintf("Wrote %d bytes to %s.", len(in.Content), name), nil
+		})
+}
+
+func (b *Box) listFiles() tool {
+	type input struct {
+		Path      string `json:"path,omitempty" jsonschema:"A folder. The default is the working directory."`
+		Recursive bool   `json:"recursive,omitempty"`
+	}
+	return onFiles(b, "list_files", "List a folder in the working directory. The names of folders end in a slash.",
+		func(ctx context.Context, dir *workdir.Dir, in input) (string, error) {
+			return walk(ctx, dir, in.Path, in.Recursive, func(out *strings.Builder, name string, entry fs.DirEntry) {
+				if entry.IsDir() {
+					name += "/"
+				}
+				out.WriteString(name + "\n")
+			})
+		})
+}
+
+func (b *Box) searchFiles() tool {
+	type input struct {
+		Pattern string `json:"pattern" jsonschema:"A regular expression (RE2). Start it with (?i) to ignore case."`
+		Path    string `json:"path,omitempty" jsonschema:"A file or folder. The default is the working directory."`
+	}
+	return onFiles(b, "search_files", "Find the lines that match a pattern in the working directory's text files, as path:line:text.",
+		func(ctx context.Context, dir *workdir.Dir, in input) (string, error) {
+			pattern, err := regexp.Compile(in.Pattern)
+			if err != nil {
+				return "", err
+			}
+			found, err := walk(ctx, dir, in.Path, true, func(out *strings.Builder, name string, entry fs.DirEntry) {
+				if !entry.IsDir() {
+					b.searchFile(out, dir, name, pattern)
+				}
+			})
+			return cmp.Or(found, "No line matches."), err
+		})
+}
+
+func (b *Box) searchFile(out *strings.Builder, dir *workdir.Dir, name string, pattern *regexp.Regexp) {
+	content, err := dir.ReadText(name, maxScanned)
+	if err != nil {
+		fmt.Fprintf(out, "[not searched: %v]\n", err)
+		return
+	}
+	if strings.ContainsRune(content, 0) {
+		return // not text
+	}
+	number := 0
+	// Matching the text as it is would let patterns spell a secret out.
+	for line := range strings.Lines(b.env.Secrets.Redact(content)) {
+		number++
+		if line = strings.TrimSuffix(line, "\n"); out.Len() <= readLimit && pattern.MatchString(line) {
+			fmt.Fprintf(out, "%s:%d:%s\n", name, number, text.Line(line, maxMatchLine))
+		}
+	}
+	if strings.HasSuffix(content, text.CutMark) {
+		fmt.Fprintf(out, "[%s was searched only to line %d]\n", name, number-1)
+	}
+}
+
+// walk lets visit describe what is at or under start, until the description is
+// too long to be given whole. It does not descend into git's own files.
+func walk(ctx context.Context, dir *workdir.Dir, start string, recursive bool, visit func(*strings.Builder, string, fs.DirEntry)) (string, error) {
+	root, err := dir.Resolve(cmp.Or(start, "."))
+	if err != nil {
+		return "", err
+	}
+	var out strings.Builder
+	err = fs.WalkDir(dir.FS(), root, func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case name == root && (err != nil || entry.IsDir()):
+			return err
+		case err != nil:
+			fmt.Fprintf(&out, "[not read: %v]\n", err)
+			return nil
+		case out.Len() > readLimit:
+			return fs.SkipAll
+		}
+		visit(&out, name, entry)
+		if entry.IsDir() && (!recursive || path.Base(name) == ".git") {
+			return fs.SkipDir
+		}
+		return ctx.Err()
+	})
+	return text.Clip(out.String(), readLimit), err
+}

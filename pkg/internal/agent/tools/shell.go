@@ -1,0 +1,31 @@
+package tools
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/systole/systole/pkg/internal/proc"
+)
+
+func (b *Box) shell() tool {
+	type input struct {
+		Command string `json:"command"`
+	}
+	return define("shell", "Run a command with sh in the working directory, and give its output. "+
+		"It gets no input, and whatever it starts in the background ends with it.",
+		func(ctx context.Context, in input) (string, error) {
+			if err := b.makeDir(); err != nil {
+				return "", err
+			}
+			out := proc.NewBuffer(readLimit)
+			exit, err := b.env.Procs.Run(ctx, proc.Spec{Argv: []string{"sh", "-c", in.Command}, Dir: b.dir, Stdout: out, Stderr: out})
+			// What went wrong goes first, where a cut does not lose it.
+			switch {
+			case err != nil:
+				return "", fmt.Errorf("the command did not finish: %w\n%s", err, out)
+			case exit != 0:
+				return "", fmt.Errorf("exit status %d\n%s", exit, out)
+			}
+			return out.String(), nil
+		})
+}
