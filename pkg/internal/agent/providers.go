@@ -12,6 +12,9 @@ import (
 	"github.com/systole/systole/pkg/heartbeat"
 	"github.com/systole/systole/pkg/internal/agent/anthropic"
 	"github.com/systole/systole/pkg/internal/agent/backend"
+	"github.com/systole/systole/pkg/internal/agent/claudecode"
+	"github.com/systole/systole/pkg/internal/agent/codex"
+	"github.com/systole/systole/pkg/internal/agent/command"
 	"github.com/systole/systole/pkg/internal/agent/compatible"
 	"github.com/systole/systole/pkg/internal/agent/openai"
 )
@@ -33,6 +36,12 @@ func newBackend(p backend.Provider, env backend.Env) backend.Backend {
 		return openai.New(p, env)
 	case backend.KindOpenAICompatible:
 		return compatible.New(p, env)
+	case backend.KindClaudeCode:
+		return claudecode.New(p, env)
+	case backend.KindCodex:
+		return codex.New(p, env)
+	case backend.KindCommand:
+		return command.New(p, env)
 	default:
 		return dry{}
 	}

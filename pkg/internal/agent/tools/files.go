@@ -98,7 +98,7 @@ func (b *Box) searchFiles() tool {
 		Pattern string `json:"pattern" jsonschema:"A regular expression (RE2). Start it with (?i) to ignore case."`
 		Path    string `json:"path,omitempty" jsonschema:"A file or folder. The default is the working directory."`
 	}
-	return onFiles(b, "search_files", "Find the lines that match a pattern in the working directory's text files, as path:line:text.",
+	return onFiles(b, "search_files", "Find the lines that match a pattern in the working directory's files, as path:line:text.",
 		func(ctx context.Context, dir *workdir.Dir, in input) (string, error) {
 			pattern, err := regexp.Compile(in.Pattern)
 			if err != nil {
@@ -118,9 +118,6 @@ func (b *Box) searchFile(out *strings.Builder, dir *workdir.Dir, name string, pa
 	if err != nil {
 		fmt.Fprintf(out, "[not searched: %v]\n", err)
 		return
-	}
-	if strings.ContainsRune(content, 0) {
-		return // not text
 	}
 	number := 0
 	// Matching the text as it is would let patterns spell a secret out.
