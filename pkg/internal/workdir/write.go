@@ -20,7 +20,7 @@ func (d *Dir) WriteFile(file string, content []byte) error {
 	if err != nil {
 		return err
 	}
-	if d.isGitData(name) {
+	if namesGit(file) || namesGit(name) || d.inRepository(name) {
 		return fmt.Errorf("%s: %w", file, ErrGitData)
 	}
 	// Opening asks for the right to write, which a rename would pass over.
@@ -60,20 +60,23 @@ func (d *Dir) create(name string, content []byte, like fs.FileInfo) error {
 	return errors.Join(err, file.Sync(), file.Close())
 }
 
-// isGitData also knows a repository by its contents, because .git may be a link
-// or a pointer to a directory of any name.
-func (d *Dir) isGitData(name string) bool {
-	for ; name != "."; name = path.Dir(name) {
-		if strings.EqualFold(path.Base(name), ".git") || d.isRepository(path.Dir(name)) {
+func namesGit(file string) bool {
+	return slices.Contains(strings.Split(strings.ToLower(filepath.ToSlash(file)), "/"), ".git")
+}
+
+// inRepository knows git's directory by its contents, because .git may be a
+// link or a pointer to one of any name.
+func (d *Dir) inRepository(name string) bool {
+	for name != "." {
+		name = path.Dir(name)
+		if d.has(name, "HEAD") && d.has(name, "objects") && d.has(name, "refs") {
 			return true
 		}
 	}
 	return false
 }
 
-func (d *Dir) isRepository(dir string) bool {
-	return !slices.ContainsFunc([]string{"HEAD", "objects", "refs"}, func(part string) bool {
-		_, err := d.root.Lstat(filepath.Join(dir, part))
-		return err != nil
-	})
+func (d *Dir) has(dir, entry string) bool {
+	_, err := d.root.Lstat(path.Join(dir, entry))
+	return err == nil
 }
