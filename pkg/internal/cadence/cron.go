@@ -36,7 +36,7 @@ func parseCron(expr string) (cronSpec, error) {
 		return cronSpec{}, heartbeat.Invalidf("cron", "%.80q must be five fields (minute, hour, day of month, month, weekday) "+
 			"or one of @hourly, @daily, @weekly, @monthly and @yearly", expr)
 	}
-	parser := cron.NewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow)
+	parser := cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow)
 	parsed, err := parser.Parse(strings.Join(fields, " "))
 	if err != nil {
 		return cronSpec{}, heartbeat.Invalidf("cron", "%.80q cannot be read: %v", expr, err)
