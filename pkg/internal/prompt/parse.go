@@ -128,7 +128,12 @@ func startsLinkTarget(s string) bool {
 		return false
 	}
 	end := strings.IndexAny(s, ")[\r\n")
-	return end > 0 && s[end] == ')'
+	if end < 0 || s[end] != ')' {
+		return false
+	}
+	// Only a quoted title may follow the address, so "(see below)" is prose.
+	_, title, _ := strings.Cut(s[:end], " ")
+	return title == "" || title[0] == '"'
 }
 
 func parseRef(body string) (ref, bool) {
