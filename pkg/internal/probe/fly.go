@@ -1,0 +1,164 @@
+package probe
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/systole/systole/pkg/heartbeat"
+)
+
+// stuckAfter is the longest that Fly expects a machine to be between two states.
+const stuckAfter = 10 * time.Minute
+
+type fly struct {
+	api
+	apps []string
+}
+
+func newFly(env *environment) checker {
+	p := fly{api: api{env.address("SYSTOLE_FLY_BASE_URL", "https://api.machines.dev"), flyAuthorization(env)}}
+	p.apps = strings.FieldsFunc(env.optional("SYSTOLE_FLY_APPS"), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	p.apps = slices.Compact(slices.Sorted(slices.Values(p.apps)))
+	if len(p.apps) == 0 {
+		env.fault("SYSTOLE_FLY_APPS", "is not set")
+	}
+	return p.check
+}
+
+// flyAuthorization picks the scheme by the token, whichever one the token came with.
+func flyAuthorization(env *environment) http.Header {
+	token := env.credential("SYSTOLE_FLY_API_TOKEN")
+	if scheme, rest, _ := strings.Cut(token, " "); strings.EqualFold(scheme, "FlyV1") || strings.EqualFold(scheme, "Bearer") {
+		token = strings.TrimSpace(rest)
+	}
+	scheme := "Bearer "
+	for part := range strings.SplitSeq(token, ",") {
+		env.secrets.Add(part)
+		if kind, _, _ := strings.Cut(part, "_"); kind == "fm2" || kind == "fm1r" || kind == "fm1a" {
+			scheme = "FlyV1 "
+		}
+	}
+	return http.Header{"Authorization": {scheme + token}}
+}
+
+// fleet counts the machines of several apps.
+type fleet struct {
+	appsRunning, started, total int
+	down                        []item
+	emptyApps                   []string
+}
+
+func (p fly) check(ctx context.Context, v *visit) (finding, error) {
+	var all fleet
+	for _, app := range p.apps {
+		machines, err := p.machines(ctx, v, app)
+		if err != nil {
+			return finding{}, fmt.Errorf("app %s: %w", app, err)
+		}
+		all.add(app, machines)
+	}
+	f := healthy(map[string]any{
+		"apps_running": all.appsRunning, "machines_started": all.started, "machines_total": all.total, "machines_down": all.down,
+	})
+	status := heartbeat.Degraded
+	if len(all.down) == all.total {
+		status = heartbeat.Unhealthy
+	}
+	if len(all.down) > 0 {
+		f.mark(status, "%d of %d machines are down, such as %s", len(all.down), all.total, all.down[0].Title)
+	} else if len(all.emptyApps) > 0 {
+		f.mark(status, "there are no machines in %s", strings.Join(all.emptyApps, ", "))
+	}
+	return f, nil
+}
+
+// machines returns the machines that are meant to serve an app.
+func (p fly) machines(ctx context.Context, v *visit, app string) (machines []machine, err error) {
+	if _, err := v.getJSON(ctx, p.api, "/v1/apps/"+url.PathEscape(app)+"/machines", nil, &machines); err != nil {
+		return nil, err
+	}
+	if machines == nil || slices.ContainsFunc(machines, func(m machine) bool { return m.State == "" }) {
+		return nil, lacks("a list of machines with their states")
+	}
+	return slices.DeleteFunc(machines, func(m machine) bool {
+		return slices.Contains([]string{"destroying", "destroyed", "replaced", "migrated"}, m.State) ||
+			slices.Contains([]string{"fly_app_release_command", "fly_app_console"}, m.Config.Metadata.ProcessGroup)
+	}), nil
+}
+
+func (f *fleet) add(app string, machines []machine) {
+	before := f.started
+	for _, m := range machines {
+		if m.State == "started" {
+			f.started++
+		}
+		if fault := m.fault(); fault != "" {
+			f.down = append(f.down, item{m.ID, app + ": " + fault})
+		}
+	}
+	f.total += len(machines)
+	if f.started > before {
+		f.appsRunning++
+	}
+	if len(machines) == 0 {
+		f.emptyApps = append(f.emptyApps, app)
+	}
+}
+
+type machine struct {
+	ID, State  string
+	HostStatus string    `json:"host_status"`
+	UpdatedAt  time.Time `json:"updated_at"`
+	Checks     []struct{ Name, Status string }
+	Config     struct {
+		Metadata struct {
+			ProcessGroup string `json:"fly_process_group"`
+		}
+		// Autostop is a boolean or a word.
+		Services []struct{ Autostop any }
+		Schedule string
+		Standbys []string
+	}
+}
+
+// fault says why a machine is down. It is empty for one that is up, idle or on its way.
+func (m machine) fault() string {
+	if m.HostStatus == "unreachable" {
+		return "its host is unreachable"
+	}
+	switch m.State {
+	case "started":
+		for _, c := range m.Checks {
+			if c.Status == "critical" {
+				return "the check " + c.Name + " is critical"
+			}
+		}
+	case "stopped", "suspended", "created":
+		if !m.mayIdle() {
+			return m.State
+		}
+	case "failed", "launch_failed":
+		return m.State
+	default:
+		if !m.UpdatedAt.IsZero() && time.Since(m.UpdatedAt) > stuckAfter {
+			return "stuck in " + m.State
+		}
+	}
+	return ""
+}
+
+// mayIdle reports whether Fly itself stops the machine when it is not needed.
+func (m machine) mayIdle() bool {
+	for _, s := range m.Config.Services {
+		if s.Autostop == true || s.Autostop == "stop" || s.Autostop == "suspend" {
+			return true
+		}
+	}
+	return m.Config.Schedule != "" || len(m.Config.Standbys) > 0
+}

@@ -1,0 +1,185 @@
+package probe
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+)
+
+const (
+	maxReplyBytes = 8 << 20
+	maxRedirects  = 5
+	// maxRequests keeps one check well inside the tightest of the vendors' rate limits.
+	maxRequests = 100
+	// userAgent must not look like a browser's, from which Supabase refuses secret keys.
+	userAgent = "systole-probe"
+)
+
+// visit is one check's traffic with a service. Every request goes through it.
+type visit struct {
+	transport http.RoundTripper
+	began     time.Time
+	// latencyMS is how long the first answer took. It is nil until there is one.
+	latencyMS *int64
+	requests  int
+	// partial is set when a count was cut short.
+	partial bool
+}
+
+func (v *visit) answered() {
+	if v.latencyMS == nil {
+		v.latencyMS = new(time.Since(v.began).Milliseconds())
+	}
+}
+
+// mayGoOn reports whether there is room to read further. A very large account
+// then gives a count that is marked as partial, and not a timeout.
+func (v *visit) mayGoOn() bool {
+	v.partial = v.requests >= maxRequests || time.Since(v.began) > ceiling*2/3
+	return !v.partial
+}
+
+// open sends a GET, and follows up to redirects redirects. The header holds
+// credentials, so a request that has one is never led to another origin.
+func (v *visit) open(ctx context.Context, address string, header http.Header, redirects int) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return nil, withoutURL(err)
+	}
+	req.Header.Set("User-Agent", userAgent)
+	for name, values := range header {
+		req.Header[name] = values
+	}
+	client := http.Client{Transport: v.transport, CheckRedirect: func(next *http.Request, via []*http.Request) error {
+		elsewhere := next.URL.Scheme != req.URL.Scheme || next.URL.Host != req.URL.Host
+		if len(via) > redirects || elsewhere && len(header) > 0 {
+			return http.ErrUseLastResponse
+		}
+		return nil
+	}}
+	v.requests++
+	resp, err := client.Do(req)
+	if err != nil {
+		return nil, withoutURL(err)
+	}
+	v.answered()
+	return resp, nil
+}
+
+// withoutURL drops the address from an error, since its query may hold a key.
+func withoutURL(err error) error {
+	if e, ok := errors.AsType[*url.Error](err); ok {
+		return e.Err
+	}
+	return err
+}
+
+// readBody reads a reply up to the limit, and reports whether that was all of it.
+func readBody(resp *http.Response) (body []byte, whole bool, err error) {
+	body, err = io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes+1))
+	if err != nil {
+		return nil, false, fmt.Errorf("read the reply: %w", err)
+	}
+	return body, len(body) <= maxReplyBytes, nil
+}
+
+// api is a vendor's address, with the credentials for it.
+type api struct {
+	base   string
+	header http.Header
+}
+
+func bearer(token string) http.Header { return http.Header{"Authorization": {"Bearer " + token}} }
+
+// get returns the body of a successful reply. Any other status is a [statusError].
+func (v *visit) get(ctx context.Context, from api, path string, query url.Values) ([]byte, http.Header, error) {
+	address := from.base + path
+	if len(query) > 0 {
+		address += "?" + query.Encode()
+	}
+	resp, err := v.open(ctx, address, from.header, maxRedirects)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer resp.Body.Close()
+	body, whole, err := readBody(resp)
+	switch {
+	case !successful(resp.StatusCode):
+		return nil, nil, statusError{resp.StatusCode, complaint(body)}
+	case err == nil && !whole:
+		return nil, nil, fmt.Errorf("%w: it is over %d MiB", errShape, maxReplyBytes>>20)
+	}
+	return body, resp.Header, err
+}
+
+// getJSON is get for a JSON reply. Fields that into does not have are ignored.
+func (v *visit) getJSON(ctx context.Context, from api, path string, query url.Values, into any) (http.Header, error) {
+	body, header, err := v.get(ctx, from, path, query)
+	if err != nil {
+		return nil, err
+	}
+	if err := json.Unmarshal(body, into); err != nil {
+		if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+			// Its own text would spell out the Go type.
+			return nil, fmt.Errorf("%w: %s is a JSON %s", errShape, cmp.Or(e.Field, "it"), e.Value)
+		}
+		return nil, fmt.Errorf("%w: it is not JSON", errShape)
+	}
+	return header, nil
+}
+
+var errShape = errors.New("the reply has the wrong shape")
+
+func lacks(what string) error { return fmt.Errorf("%w: it lacks %s", errShape, what) }
+
+func successful(status int) bool { return status/100 == 2 }
+
+// statusError is a vendor's answer that is not a success.
+type statusError struct {
+	status  int
+	message string
+}
+
+func (e statusError) Error() string {
+	s := describeStatus(e.status)
+	if e.status == http.StatusUnauthorized || e.status == http.StatusForbidden {
+		s = "the credentials were refused: " + s
+	}
+	if e.message != "" {
+		s += ": " + e.message
+	}
+	return s
+}
+
+func describeStatus(status int) string {
+	return strings.TrimSpace(fmt.Sprintf("HTTP %d %s", status, http.StatusText(status)))
+}
+
+// statusOf returns the status of the [statusError] in err's chain, or 0.
+func statusOf(err error) int {
+	e, _ := errors.AsType[statusError](err)
+	return e.status
+}
+
+// complaint finds the message in any of the five vendors' error replies. Other
+// bodies, such as a proxy's page, give none.
+func complaint(body []byte) string {
+	var reply struct {
+		Detail, Message string
+		Messages        []string
+		Error           any
+	}
+	_ = json.Unmarshal(body, &reply) // what does fit is still filled in
+	if nested, ok := reply.Error.(map[string]any); ok {
+		reply.Error = nested["message"]
+	}
+	own, _ := reply.Error.(string)
+	return cmp.Or(reply.Message, reply.Detail, strings.Join(reply.Messages, "; "), own)
+}

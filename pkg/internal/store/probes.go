@@ -1,0 +1,114 @@
+package store
+
+import (
+	"time"
+
+	"github.com/systole/systole/pkg/heartbeat"
+)
+
+// Probe is a probed service, with what its checks have found.
+type Probe struct {
+	Name string
+	// Definition is a JSON document. It is empty for a vendor's probe.
+	Definition string
+	ProbeState
+}
+
+// ProbeState is what a probe remembers from one check to the next.
+type ProbeState struct {
+	// Plan changes whenever someone other than the probe loop moves the next check.
+	Plan string `json:"plan,omitempty"`
+	// Latest is nil until the first check of this definition.
+	Latest *heartbeat.Snapshot `json:"latest,omitempty"`
+	// CheckedBy tells the process that made the latest check from all others.
+	CheckedBy string `json:"checkedBy,omitempty"`
+
+	// Confirmed is empty until a status is first confirmed.
+	Confirmed heartbeat.Condition `json:"confirmed,omitempty"`
+	// Doubts counts the bad checks in a row that differ from Confirmed.
+	Doubts int `json:"doubts,omitempty"`
+
+	// Listed holds the ids of the issues or failed deployments that the vendor
+	// last listed. It is nil, and not empty, until there has been a list.
+	Listed []string `json:"listed"`
+	// Arrivals holds the last few ids that were new when they were listed.
+	Arrivals []string `json:"arrivals,omitempty"`
+}
+
+const selectProbe = `SELECT name, definition, state FROM probes `
+
+func probeColumns(p *Probe) []any { return []any{&p.Name, &p.Definition, fromJSON(&p.ProbeState)} }
+
+// Probes returns all stored probes, by name.
+func (r Reader) Probes() ([]Probe, error) { return all(r, probeColumns, selectProbe+`ORDER BY name`) }
+
+// Probe returns a probe. If none is stored under the name, the rest of it is empty.
+func (r Reader) Probe(name string) (Probe, error) {
+	p, _, err := one(r, probeColumns, selectProbe+`WHERE name = ?`, name)
+	p.Name = name
+	return p, err
+}
+
+// Probe is [Reader.Probe], and keeps other writes off the probe until this one
+// is over. Unlike other locks, this one is taken before any heartbeat.
+func (tx *Tx) Probe(name string) (Probe, error) {
+	if err := tx.Lock("probe " + name); err != nil {
+		return Probe{}, err
+	}
+	return tx.Reader.Probe(name)
+}
+
+// SaveProbe stores a probe that this transaction has read.
+func (tx *Tx) SaveProbe(p *Probe) error {
+	return tx.exec(`
+		INSERT INTO probes (name, definition, state) VALUES (?, ?, ?)
+		ON CONFLICT (name) DO UPDATE SET definition = excluded.definition, state = excluded.state`,
+		p.Name, p.Definition, toJSON(&p.ProbeState))
+}
+
+// DeleteProbe removes a probe and its history. Call [Tx.ForgetSnapshots] first to keep the write short.
+func (tx *Tx) DeleteProbe(name string) error {
+	if err := tx.exec(`DELETE FROM snapshots WHERE probe = ?`, name); err != nil {
+		return err
+	}
+	return tx.exec(`DELETE FROM probes WHERE name = ?`, name)
+}
+
+// AddSnapshot adds a snapshot to its probe's history.
+func (tx *Tx) AddSnapshot(s heartbeat.Snapshot) error {
+	return tx.exec(`INSERT INTO snapshots (id, probe, checked_at, snapshot) VALUES (?, ?, ?, ?)`,
+		NewID(), s.Name, millis(s.LastCheckAt.Time), toJSON(s))
+}
+
+// Snapshots lists a probe's history, newest first.
+func (r Reader) Snapshots(probe string, p Page) ([]heartbeat.Snapshot, string, error) {
+	type row struct {
+		id       string
+		snapshot heartbeat.Snapshot
+	}
+	rows, err := all(r, func(s *row) []any { return []any{&s.id, fromJSON(&s.snapshot)} },
+		`SELECT id, snapshot FROM snapshots WHERE probe = ? AND id < ? ORDER BY id DESC LIMIT ?`, probe, p.before(), p.Limit+1)
+	rows, next := paged(rows, p, func(s row) string { return s.id })
+	snapshots := make([]heartbeat.Snapshot, len(rows))
+	for i, s := range rows {
+		snapshots[i] = s.snapshot
+	}
+	return snapshots, next, err
+}
+
+// ForgetSnapshots removes one batch of a probe's history, and reports whether there may be more.
+func (tx *Tx) ForgetSnapshots(probe string) (more bool, err error) {
+	n, err := tx.change(`DELETE FROM snapshots WHERE id IN (SELECT id FROM snapshots WHERE probe = ? LIMIT ?)`, probe, pruneBatch)
+	return n == pruneBatch, err
+}
+
+// PruneSnapshots removes one batch of the snapshots from before cutoff, and
+// reports whether there may be more. Each probe's state stays.
+func (tx *Tx) PruneSnapshots(cutoff time.Time) (more bool, err error) {
+	// Ids are in order of age, so the oldest are found without an index on time.
+	n, err := tx.change(`
+		DELETE FROM snapshots WHERE id IN (
+			SELECT id FROM (SELECT id, checked_at FROM snapshots ORDER BY id LIMIT ?) oldest WHERE checked_at < ?)`,
+		pruneBatch, millis(cutoff))
+	return n == pruneBatch, err
+}
