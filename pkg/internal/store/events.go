@@ -28,7 +28,7 @@ func (tx *Tx) Publish(kind heartbeat.EventType, workspaceID string, payload any)
 	}
 	var id, body string
 	for _, s := range tx.subscribers {
-		if !slices.ContainsFunc(s.patterns, func(pattern string) bool { return matches(pattern, kind) }) {
+		if !slices.ContainsFunc(s.patterns, func(pattern string) bool { return Matches(pattern, kind) }) {
 			continue
 		}
 		if id == "" {
@@ -37,7 +37,7 @@ func (tx *Tx) Publish(kind heartbeat.EventType, workspaceID string, payload any)
 				ID: id, Type: kind, OccurredAt: heartbeat.At(tx.Now), WorkspaceID: workspaceID, Payload: json.RawMessage(toJSON(payload)),
 			})
 		}
-		if err := tx.enqueue("plugin:"+s.id, id, body); err != nil {
+		if err := tx.enqueue(ToPlugin(s.id), id, body); err != nil {
 			return err
 		}
 	}
@@ -49,8 +49,8 @@ type subscriber struct {
 	patterns []string
 }
 
-// matches reports whether a pattern covers an event: "*" stands for one segment, or for everything when alone.
-func matches(pattern string, kind heartbeat.EventType) bool {
+// Matches reports whether a pattern covers an event: "*" stands for one segment, or for everything when alone.
+func Matches(pattern string, kind heartbeat.EventType) bool {
 	return pattern == "*" || slices.EqualFunc(strings.Split(pattern, "."), strings.Split(string(kind), "."),
 		func(want, have string) bool { return want == "*" || want == have })
 }
