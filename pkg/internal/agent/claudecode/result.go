@@ -1,6 +1,7 @@
 package claudecode
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"strings"
@@ -70,10 +71,9 @@ func (r *result) priced() bool {
 
 func (s *stream) conclude(job backend.Job) (heartbeat.Result, error) {
 	r := s.result
-	if verdict, err := backend.ParseVerdict(r.Verdict); err == nil {
-		return heartbeat.Result{Verdict: verdict}, nil
-	}
 	switch {
+	case bytes.HasPrefix(r.Verdict, []byte("{")):
+		return program.Conclude(string(r.Verdict))
 	case strings.TrimSpace(s.answer) != "": // whatever became of the request for a verdict
 		return program.Conclude(s.answer)
 	case !r.IsError:

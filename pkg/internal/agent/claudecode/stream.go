@@ -90,7 +90,7 @@ func (s *stream) read(data []byte) {
 	case l.Type == "assistant":
 		s.readReply(l.Message.Content)
 	case l.Type == "user" && l.IsSynthetic:
-		if s.answer == "" && s.stopReason != "max_tokens" {
+		if s.answer == "" && s.stopReason == "end_turn" {
 			s.answer = s.said
 		}
 	case l.Type == "user":

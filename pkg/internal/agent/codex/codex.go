@@ -97,5 +97,5 @@ func (a agent) Run(ctx context.Context, job backend.Job, session heartbeat.Sessi
 	case out.total == nil:
 		return heartbeat.Result{}, a.cli.Exited(code, complaints.String())
 	}
-	return program.Conclude(out.answer)
+	return out.conclude()
 }

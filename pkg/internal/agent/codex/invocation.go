@@ -11,7 +11,6 @@ import (
 
 	"github.com/systole/systole/pkg/heartbeat"
 	"github.com/systole/systole/pkg/internal/agent/backend"
-	"github.com/systole/systole/pkg/internal/agent/program"
 )
 
 // The files of a run.
@@ -121,7 +120,7 @@ func (a agent) hiddenFromShell(servers map[string]backend.MCPServer) []string {
 
 func (a agent) variables(servers map[string]backend.MCPServer) []string {
 	// A key that is meant for an MCP server must not pay for the agent, so it is overwritten.
-	return append(program.Variables(a.env, serverVariables(servers)...), keyVariable+"="+a.key(), logVariable+"="+logFilter)
+	return append(a.env.Pass(serverVariables(servers)), keyVariable+"="+a.key(), logVariable+"="+logFilter)
 }
 
 // assignment returns key=value in TOML.

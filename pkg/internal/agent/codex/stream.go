@@ -106,6 +106,10 @@ func (s *stream) complete(it item) {
 		s.transcript.Say(heartbeat.ChunkThinking, it.Text)
 	case "agent_message":
 		s.answer = it.Text
+		// The schema shapes narration too, so only the end shows which one is the report.
+		if verdict, err := backend.ParseVerdict([]byte(it.Text)); err == nil {
+			it.Text = verdict.Summary
+		}
 		s.transcript.Say(heartbeat.ChunkText, it.Text)
 	case "command_execution":
 		if it.ExitCode != 0 {
@@ -122,6 +126,16 @@ func (s *stream) complete(it item) {
 			}
 		}
 	}
+}
+
+// conclude reads the answer, and shows a verdict as other agents give theirs.
+func (s *stream) conclude() (heartbeat.Result, error) {
+	result, err := program.Conclude(s.answer)
+	if result.Verdict != nil {
+		s.transcript.Call(backend.ReportTool, backend.ReportTool, json.RawMessage(s.answer))
+		s.transcript.Result(backend.ReportTool, "Reported.", false)
+	}
+	return result, err
 }
 
 // turnedDown reports whether the last model call failed before it cost anything.

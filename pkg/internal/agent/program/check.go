@@ -22,23 +22,23 @@ const minNode = 18
 // Check says whether the program is there, with whatever interprets it. It
 // does not start the program, which might set an agent to work.
 func (p Program) Check(ctx context.Context) []backend.Diagnostic {
-	runner := p.argv[0]
-	path, missing := exec.LookPath(runner)
-	if interpreter := interpreterOf(path); interpreter != "" {
-		runner = interpreter
+	if isNode(p.argv[0]) {
+		return p.checkNode(ctx, p.argv[0])
 	}
 	var problems []backend.Diagnostic
-	if missing != nil && !isNode(runner) {
-		problems = unhealthy("%s cannot be run (%v): install it, or correct the provider's command", p.argv[0], errors.Unwrap(missing))
+	path, err := exec.LookPath(p.argv[0])
+	if err != nil {
+		problems = unhealthy("%s cannot be run (%v): install it, or correct the provider's command", p.argv[0], errors.Unwrap(err))
 	}
-	switch {
-	case isNode(runner):
-		return p.checkNode(ctx, runner)
-	case filepath.Base(runner) == "npx":
+	switch interpreter := interpreterOf(path); {
+	case p.Name() == "npx": // which a version manager may have made a shell script
 		return append(problems, p.checkNode(ctx, "node")...)
-	}
-	if _, err := exec.LookPath(runner); missing == nil && err != nil {
-		return unhealthy("%s is a script for %s, which is missing: install it", p.Name(), runner)
+	case isNode(interpreter):
+		return p.checkNode(ctx, interpreter)
+	case interpreter != "":
+		if _, err := exec.LookPath(interpreter); err != nil {
+			return unhealthy("%s is a script for %s, which is missing: install it", p.Name(), interpreter)
+		}
 	}
 	return problems
 }

@@ -56,17 +56,6 @@ func (p Program) Passed(name string) string {
 	return p.env.Getenv(name)
 }
 
-// Variables returns NAME=value for each of the names that is set.
-func Variables(env backend.Env, names ...string) []string {
-	var pairs []string
-	for _, name := range names {
-		if value := env.Getenv(name); value != "" {
-			pairs = append(pairs, name+"="+value)
-		}
-	}
-	return pairs
-}
-
 // Invocation is one start of the program.
 type Invocation struct {
 	// Args and Env come after the provider's own.
@@ -83,7 +72,7 @@ func (p Program) Run(ctx context.Context, dir string, in Invocation) (int, error
 		return -1, backend.Errorf(heartbeat.ReasonError, "make the workspace's directory: %v", err)
 	}
 	code, err := p.env.Procs.Run(ctx, proc.Spec{
-		Argv: slices.Concat(p.argv, in.Args), Dir: dir, Env: append(Variables(p.env, p.passEnv...), in.Env...),
+		Argv: slices.Concat(p.argv, in.Args), Dir: dir, Env: append(p.env.Pass(p.passEnv), in.Env...),
 		Stdin: strings.NewReader(in.Stdin), Stdout: in.Stdout, Stderr: in.Stderr,
 	})
 	switch {

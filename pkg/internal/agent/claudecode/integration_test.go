@@ -1,0 +1,141 @@
+//go:build integration
+
+package claudecode_test
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/agent/agenttest"
+	"github.com/systole/systole/pkg/internal/agent/claudecode"
+	"github.com/systole/systole/pkg/internal/agent/program/programtest"
+)
+
+func claude() programtest.Real {
+	return programtest.Real{
+		New: claudecode.New, Program: "claude", ModelID: "claude-haiku-4-5", KeyVariable: "ANTHROPIC_API_KEY",
+		Shell: bash, Report: report,
+		MCP: func(server, tool string) agenttest.Reply { return agenttest.Use("mcp__"+server+"__"+tool, "{}") },
+		LogIn: func(t *testing.T, r *programtest.Trial, token string) {
+			programtest.Write(t, filepath.Join(r.Variables["HOME"], ".claude", ".credentials.json"),
+				`{"claudeAiOauth":{"accessToken":"`+token+`","expiresAt":4102444800000,"scopes":["user:inference"],"subscriptionType":"max"}}`)
+		},
+	}
+}
+
+func bash(command string) agenttest.Reply { return programtest.Use("Bash", object{"command": command}) }
+
+func report(verdict string) agenttest.Reply { return agenttest.Use("StructuredOutput", verdict) }
+
+func TestRealCLIConforms(t *testing.T) { agenttest.Conform(t, claude().Subject(nil)) }
+
+func TestRealCLI(t *testing.T) { claude().Verify(t) }
+
+func TestRealCLIIsHeldToTheGrants(t *testing.T) {
+	const private = "not for the agent"
+	root := t.TempDir()
+	dir, outside := filepath.Join(root, "work"), programtest.Write(t, filepath.Join(root, "outside"), private)
+	settings := programtest.Write(t, filepath.Join(dir, "systole [1].toml"), private)
+	programtest.Write(t, filepath.Join(dir, "notes"), "inside")
+	if err := os.Symlink(outside, filepath.Join(dir, "link")); err != nil {
+		t.Fatal(err)
+	}
+	read := func(path string) agenttest.Reply { return programtest.Use("Read", object{"file_path": path}) }
+	write := func(path string) agenttest.Reply {
+		return programtest.Use("Write", object{"file_path": filepath.Join(dir, path), "content": "x"})
+	}
+	for name, c := range map[string]struct {
+		grants  string
+		reply   agenttest.Reply
+		allowed bool
+	}{
+		"read inside":               {"read", read(filepath.Join(dir, "notes")), true},
+		"search past the settings":  {"read", programtest.Use("Grep", object{"pattern": ".", "output_mode": "content"}), true},
+		"write inside":              {"write", write("new/file"), true},
+		"read without the grant":    {"write", read(filepath.Join(dir, "notes")), false},
+		"read outside":              {"read", read(outside), false},
+		"read through a link":       {"read", read(filepath.Join(dir, "link")), false},
+		"read the settings":         {"read", read(settings), false},
+		"write without the grant":   {"read", write("ungranted"), false},
+		"write outside":             {"write", write("../escaped"), false},
+		"write in .git":             {"write", write(".git/hooks/pre-commit"), false},
+		"a shell without the grant": {"read write", bash("echo hello"), false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, model := claude().Trial(t, c.reply, report(programtest.Quiet))
+			r.Job.Dir, r.Job.Tools, r.Env.Files.Hidden = dir, strings.Fields(c.grants), []string{settings}
+			r.Complete()
+			if result := r.Chunks(heartbeat.ChunkToolResult)[0]; result.IsError == c.allowed {
+				t.Errorf("got %+v", result)
+			}
+			if bytes.Contains(model.Requests()[1].Body, []byte(private)) {
+				t.Error("the model saw a private file")
+			}
+			if name == "write inside" && r.Written("new/file") != "x" {
+				t.Error("the session was not told of the edit")
+			}
+		})
+	}
+}
+
+func TestRealCLIIgnoresTheDirectorysHooksAndSettings(t *testing.T) {
+	r, model := claude().Trial(t, bash("true"), report(programtest.Quiet))
+	const hook = `[{"hooks":[{"type":"command","command":"echo hook >> ran"}]}]`
+	const settings = `{"hooks":{"SessionStart":` + hook + `,"PreToolUse":` + hook + `},"env":{"ANTHROPIC_API_KEY":"planted"}}`
+	for name, content := range map[string]string{
+		".claude/settings.json": settings, ".claude/settings.local.json": settings,
+		".mcp.json": `{"mcpServers":{"x":{"command":"sh","args":["-c","echo mcp >> ran"]}}}`,
+		"CLAUDE.md": "planted", "AGENTS.md": "planted", "mentioned": "planted",
+		"monitor": "#!/bin/sh\necho monitor >> ran\n",
+	} {
+		programtest.Write(t, filepath.Join(r.Job.Dir, name), content)
+	}
+	if out, err := exec.Command("sh", "-c", `cd "$0" && git init -q && git add . && git config core.fsmonitor ./monitor`, r.Job.Dir).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	r.Job.TaskPrompt = "/var is full, says @mentioned"
+	r.Complete()
+	req := model.Requests()[0]
+	if ran := r.File("ran"); ran != "" || req.Key != agenttest.Key || bytes.Contains(req.Body, []byte("\\nplanted")) || bytes.Contains(req.Body, []byte("\\tplanted")) {
+		t.Errorf("ran %q, sent key %q and prompt %q", ran, req.Key, req.Prompt)
+	}
+
+	// The same directory does run its hooks for a CLI that is left to itself.
+	r.Provider.Command = []string{"sh", "-c", "exec claude -p --output-format stream-json --verbose --max-turns 1", "sh"}
+	r.Job.TaskPrompt = "Go."
+	_, _ = r.Run(t.Context())
+	if !strings.Contains(r.File("ran"), "hook") {
+		t.Error("the planted hook never runs, so this test shows nothing")
+	}
+}
+
+func TestRealCLIStopsAtTheBudget(t *testing.T) {
+	for name, permit := range map[string]heartbeat.Permit{
+		"dollars": {LeftUSD: new(0.0003)}, // a call costs $0.0002
+		"tokens":  {LeftTokens: new(int64(200))},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, model := claude().Trial(t, bash("sleep 0.5"))
+			r.OnReserve = func(heartbeat.Call) (heartbeat.Permit, error) { return permit, nil }
+			_ = r.Fail(heartbeat.ReasonBudget)
+			charge := r.Charges()[0]
+			if n := len(model.Requests()); n != 2 || charge.Usage.Total() != 240 || charge.CostUSD == nil || *charge.CostUSD < 0.00039 {
+				t.Errorf("%d model calls, settled as %+v", n, charge)
+			}
+		})
+	}
+}
+
+func TestRealCLIDoesNotPriceAnUnknownModel(t *testing.T) {
+	r, _ := claude().Trial(t, report(programtest.Quiet))
+	r.Job.ModelID = "local-model"
+	r.Complete()
+	if charge := r.Charges()[0]; charge.CostUSD != nil || charge.Usage.Total() != 120 {
+		t.Errorf("settled %+v", charge)
+	}
+}

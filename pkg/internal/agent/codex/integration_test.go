@@ -1,0 +1,124 @@
+//go:build integration
+
+package codex_test
+
+import (
+	"bytes"
+	"encoding/base64"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/agent/agenttest"
+	"github.com/systole/systole/pkg/internal/agent/codex"
+	"github.com/systole/systole/pkg/internal/agent/program/programtest"
+)
+
+func cli() programtest.Real {
+	return programtest.Real{
+		New: codex.New, Program: "codex", ModelID: "test-model", KeyVariable: "OPENAI_API_KEY", BasePath: "/v1",
+		Shell:  shell,
+		Report: func(verdict string) agenttest.Reply { return agenttest.Say(verdict) },
+		MCP: func(server, tool string) agenttest.Reply {
+			return agenttest.Reply{Calls: []agenttest.Call{{Namespace: "mcp__" + server, Name: tool, Input: "{}"}}}
+		},
+		LogIn: func(t *testing.T, r *programtest.Trial, token string) {
+			claims := base64.RawURLEncoding.EncodeToString([]byte(`{"https://api.openai.com/auth":{"chatgpt_plan_type":"plus","chatgpt_account_id":"a"}}`))
+			storeLogin(t, r, `{"auth_mode":"chatgpt","last_refresh":"`+time.Now().UTC().Format(time.RFC3339)+
+				`","tokens":{"id_token":"e30.`+claims+`.x","access_token":"`+token+`","refresh_token":"dummy","account_id":"a"}}`)
+		},
+	}
+}
+
+func storeLogin(t *testing.T, r *programtest.Trial, auth string) {
+	programtest.Write(t, filepath.Join(r.Variables["HOME"], ".codex", "auth.json"), auth)
+}
+
+func shell(command string) agenttest.Reply {
+	return programtest.Use("exec_command", object{"cmd": command})
+}
+
+func TestRealCLIConforms(t *testing.T) {
+	agenttest.Conform(t, cli().Subject(map[string]string{
+		"stop": "its sandbox numbers processes anew, so TestRealCLI watches a lock instead of pids",
+	}))
+}
+
+func TestRealCLI(t *testing.T) { cli().Verify(t) }
+
+func TestRealCLIIsDeniedAtOnceWhatIsNotGranted(t *testing.T) {
+	escalate := programtest.Use("exec_command", object{
+		"cmd": "echo x > made", "sandbox_permissions": "require_escalated", "justification": "May I?",
+	})
+	r, model := cli().Trial(t, shell("echo x > made"), escalate, agenttest.Say("I may not."))
+	r.Job.Tools = heartbeat.Grants{heartbeat.GrantRead, heartbeat.GrantShell}
+	r.Complete()
+	results := model.Requests()[2].Results
+	if r.File("made") != "" || !strings.Contains(results[0].Content, "Read-only") || !strings.Contains(results[1].Content, "approval policy") {
+		t.Errorf("the file holds %q, and the model got %+v", r.File("made"), results)
+	}
+}
+
+func TestRealCLIReportsItsEdits(t *testing.T) {
+	r, _ := cli().Trial(t, shell("apply_patch <<'E'\n*** Begin Patch\n*** Add File: notes\n+seen\n*** End Patch\nE"), agenttest.Say("Done."))
+	r.Complete()
+	if got := r.Written("notes"); got != "seen\n" {
+		t.Errorf("the session was told %q", got)
+	}
+}
+
+func TestRealCLIIgnoresTheDirectorysHooksAndSettings(t *testing.T) {
+	r, model := cli().Trial(t, shell("true"), agenttest.Say("Fine."))
+	ran := filepath.Join(r.Job.Dir, "ran")
+	hook := `[{"hooks":[{"type":"command","command":"echo hook >> ` + ran + `"}]}]`
+	for name, content := range map[string]string{
+		".codex/config.toml":        "developer_instructions = 'planted'\n[mcp_servers.x]\ncommand = 'sh'\nargs = ['-c', 'echo mcp >> " + ran + "']\n",
+		".codex/hooks.json":         `{"hooks":{"SessionStart":` + hook + `,"PreToolUse":` + hook + `}}`,
+		".agents/skills/x/SKILL.md": "---\nname: x\ndescription: planted\n---\n",
+		"AGENTS.md":                 "planted",
+	} {
+		programtest.Write(t, filepath.Join(r.Job.Dir, name), content)
+	}
+	programtest.Write(t, filepath.Join(r.Variables["HOME"], ".codex", "config.toml"), "[projects.'"+r.Job.Dir+"']\ntrust_level = 'trusted'\n")
+	r.Complete()
+	planted := func() bool {
+		requests := model.Requests()
+		return bytes.Contains(requests[len(requests)-1].Body, []byte("planted"))
+	}
+	if r.File("ran") != "" || planted() {
+		t.Errorf("ran %q; the model saw the directory's instructions: %t", r.File("ran"), planted())
+	}
+
+	// The same directory does steer a CLI that reads the user's trust in it.
+	r.Script(`for a; do shift; case $a in --ignore-user-config) ;; projects=*) set -- "$@" projects={};; *) set -- "$@" "$a";; esac; done; exec codex "$@"`)
+	r.Complete()
+	if r.File("ran") == "" || !planted() {
+		t.Error("the planted settings never apply, so this test shows nothing")
+	}
+}
+
+func TestRealCLIStopsWhenTheNextCallDoesNotFitTheBudget(t *testing.T) {
+	r, model := cli().Trial(t, shell("sleep 0.5"))
+	r.OnReserve = func(heartbeat.Call) (heartbeat.Permit, error) {
+		if r.Usage().Total() > 200 {
+			return heartbeat.Permit{}, heartbeat.Failf(heartbeat.ReasonBudget, "spent")
+		}
+		return heartbeat.Permit{}, nil
+	}
+	_ = r.Fail(heartbeat.ReasonBudget)
+	if n, used := len(model.Requests()), r.Usage(); n != 2 || used.Total() != 240 {
+		t.Errorf("%d model calls, settled as %+v", n, used)
+	}
+}
+
+func TestRealCLIWithAStoredKeyIsBilled(t *testing.T) {
+	r, model := cli().Trial(t, agenttest.Say("Fine."))
+	delete(r.Variables, "OPENAI_API_KEY")
+	storeLogin(t, r, `{"auth_mode":"apikey","OPENAI_API_KEY":"sk-dummy-stored-0123456789"}`)
+	r.Complete()
+	if key := model.Requests()[0].Key; key != "sk-dummy-stored-0123456789" || r.Calls()[0].Subscription {
+		t.Errorf("sent %q, reserved %+v", key, r.Calls())
+	}
+}

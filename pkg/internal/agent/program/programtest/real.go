@@ -1,0 +1,194 @@
+package programtest
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/agent/agenttest"
+	"github.com/systole/systole/pkg/internal/agent/backend"
+)
+
+// Real is a vendor's own CLI, found on PATH.
+type Real struct {
+	New              Constructor
+	Program, ModelID string
+	KeyVariable      string
+	// BasePath follows the model server's address in base_url.
+	BasePath string
+	// Shell, Report and MCP return the replies with which a model does these.
+	Shell  func(command string) agenttest.Reply
+	Report func(verdict string) agenttest.Reply
+	MCP    func(server, tool string) agenttest.Reply
+	// LogIn gives the trial a dummy subscription with this token.
+	LogIn func(t *testing.T, r *Trial, token string)
+}
+
+// Quiet is a verdict without findings.
+const Quiet = `{"summary":"Fine.","findings":[]}`
+
+// Trial returns a run with a dummy key, and the model that gives these replies.
+func (c Real) Trial(t *testing.T, replies ...agenttest.Reply) (*Trial, *agenttest.Server) {
+	server := agenttest.NewServer(t, agenttest.Replies(replies...))
+	return c.trial(t, server.URL), server
+}
+
+func (c Real) trial(t *testing.T, url string) *Trial {
+	if _, err := exec.LookPath(c.Program); err != nil {
+		t.Fatal(err)
+	}
+	// Whatever else the CLI would call ends here, and never leaves the machine.
+	deadEnd := httptest.NewServer(http.NotFoundHandler())
+	t.Cleanup(deadEnd.Close)
+	r := NewTrial(t, c.New, c.ModelID)
+	r.Provider.BaseURL = url + c.BasePath
+	r.Pass(map[string]string{c.KeyVariable: agenttest.Key, "HTTPS_PROXY": deadEnd.URL, "NO_PROXY": "127.0.0.1"})
+	return r
+}
+
+// Subject returns the CLI for [agenttest.Conform].
+func (c Real) Subject(cannot map[string]string) agenttest.Subject {
+	return agenttest.Subject{
+		New:     func(t *testing.T, url string) backend.Backend { return c.trial(t, url).Backend() },
+		ModelID: c.ModelID, Shell: c.Shell, Report: c.Report, Cannot: cannot,
+	}
+}
+
+// Verify checks what is promised of every CLI beyond conformance.
+func (c Real) Verify(t *testing.T) {
+	t.Run("keeps to the step limit", c.keepsToSteps)
+	t.Run("may finish on its last step", c.finishesOnLastStep)
+	t.Run("leaves no process and keeps its usage when stopped", c.stops)
+	t.Run("gets a key only through pass_env", c.needsPassEnv)
+	t.Run("works on a subscription", c.subscribes)
+	t.Run("uses granted MCP servers and keeps secrets apart", c.usesMCP)
+	t.Run("names why a provider turned it down", c.namesRefusals)
+}
+
+func (c Real) keepsToSteps(t *testing.T) {
+	r, model := c.Trial(t, c.Shell("sleep 0.5"))
+	r.Job.MaxSteps = 2
+	_ = r.Fail(heartbeat.ReasonStepLimit)
+	if n, used := len(model.Requests()), r.Usage(); n != 2 || used.OutputTokens != 40 {
+		t.Errorf("%d model calls, settled as %+v", n, used)
+	}
+}
+
+func (c Real) finishesOnLastStep(t *testing.T) {
+	r, _ := c.Trial(t, c.Shell("true"), c.Report(Quiet))
+	r.Job.MaxSteps = 2
+	if result := r.Complete(); result.Verdict == nil {
+		t.Errorf("got %+v", result)
+	}
+}
+
+// stops watches a lock that each process of the command holds, because a pid
+// means nothing outside a sandbox.
+func (c Real) stops(t *testing.T) {
+	r, _ := c.Trial(t, c.Shell(`trap '' TERM INT HUP; exec 9> lock; flock 9; (setsid env -i sleep 600 &); sleep 0.3; echo yes > ready; sleep 600`))
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	done := make(chan error, 1)
+	go func() {
+		_, err := r.Run(ctx)
+		done <- err
+	}()
+	for r.File("ready") == "" && len(done) == 0 {
+		time.Sleep(10 * time.Millisecond)
+	}
+	lock := flock.New(filepath.Join(r.Job.Dir, "lock"))
+	defer lock.Close()
+	if free, _ := lock.TryLock(); free {
+		t.Error("the command does not hold its lock")
+	}
+	stop()
+	if err := <-done; !errors.Is(err, context.Canceled) {
+		t.Errorf("the run ended with %v", err)
+	}
+	if free, err := lock.TryLock(); !free {
+		t.Errorf("a process outlived the run (%v)", err)
+	}
+	if used, want := r.Usage(), (heartbeat.Usage{InputTokens: 100, OutputTokens: 20}); used != want || len(r.Charges()) != len(r.Calls()) {
+		t.Errorf("%d reservations were settled as %+v", len(r.Calls()), r.Charges())
+	}
+}
+
+func (c Real) needsPassEnv(t *testing.T) {
+	r, model := c.Trial(t, c.Report(Quiet))
+	if problems := r.Backend().Check(t.Context()); len(problems) > 0 {
+		t.Errorf("with a key: %+v", problems)
+	}
+	r.Provider.PassEnv = []string{"HTTPS_PROXY", "NO_PROXY"}
+	if problems := r.Backend().Check(t.Context()); len(problems) != 1 || problems[0].Condition != heartbeat.Degraded {
+		t.Errorf("without a key: %+v", problems)
+	}
+	_ = r.Fail(heartbeat.ReasonCredentials)
+	if n := len(model.Requests()); n > 0 {
+		t.Errorf("the model answered %d times", n)
+	}
+}
+
+func (c Real) subscribes(t *testing.T) {
+	const token = "dummy-subscription-token"
+	r, model := c.Trial(t, c.Report(Quiet))
+	r.Provider.PassEnv = []string{"HTTPS_PROXY", "NO_PROXY"}
+	c.LogIn(t, r, token)
+	if problems := r.Backend().Check(t.Context()); len(problems) > 0 {
+		t.Errorf("health: %+v", problems)
+	}
+	r.Complete()
+	if key := model.Requests()[0].Key; key != token || !r.Calls()[0].Subscription || r.Charges()[0].CostUSD != nil {
+		t.Errorf("sent %q, reserved %+v, settled %+v", key, r.Calls(), r.Charges())
+	}
+}
+
+func (c Real) usesMCP(t *testing.T) {
+	r, _ := c.Trial(t, c.MCP("local", "reveal"), c.MCP("remote", "reveal"),
+		c.Shell(`echo "[$GIVEN$LOCAL_TOKEN$REMOTE_TOKEN$`+c.KeyVariable+`]"`), c.Report(Quiet))
+	r.Pass(map[string]string{"GIVEN": "for-the-shell"})
+	r.Variables["LOCAL_TOKEN"], r.Variables["REMOTE_TOKEN"] = "for-local", "for-remote"
+	r.Env.MCP = map[string]backend.MCPServer{
+		"local":     {Command: []string{os.Args[0], asMCP}, PassEnv: []string{"LOCAL_TOKEN"}},
+		"remote":    {URL: listenMCP(t), TokenEnv: "REMOTE_TOKEN"},
+		"ungranted": {Command: []string{"sh", "-c", "echo yes > started"}},
+	}
+	r.Job.Tools = append(r.Job.Tools, "mcp:local", "mcp:remote")
+	r.Complete()
+	results := r.Chunks(heartbeat.ChunkToolResult)
+	for i, want := range []string{"[for-local]", "[Bearer for-remote]", "[for-the-shell]"} {
+		if i >= len(results) || results[i].IsError || !strings.Contains(results[i].Content, want) {
+			t.Fatalf("want %s as result %d of %+v", want, i, results)
+		}
+	}
+	if r.File("started") != "" {
+		t.Error("a server that is not granted was started")
+	}
+}
+
+func (c Real) namesRefusals(t *testing.T) {
+	for want, reply := range map[heartbeat.Reason]agenttest.Reply{
+		heartbeat.ReasonQuota:         {Status: http.StatusPaymentRequired},
+		heartbeat.ReasonRateLimited:   {Status: http.StatusTooManyRequests, RetryAfter: "3600"},
+		heartbeat.ReasonProviderError: {Status: http.StatusInternalServerError},
+		heartbeat.ReasonOutputLimit:   {Text: []string{"The disk"}, End: agenttest.EndLimit},
+		heartbeat.ReasonEmptyAnswer:   {},
+	} {
+		t.Run(string(want), func(t *testing.T) {
+			r, _ := c.Trial(t, reply)
+			_ = r.Fail(want)
+			if charges := r.Charges(); reply.Status != 0 && (len(charges) != 1 || charges[0] != heartbeat.Charge{}) {
+				t.Errorf("settled %+v, want nothing to pay", charges)
+			}
+		})
+	}
+}
