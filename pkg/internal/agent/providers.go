@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -89,6 +90,9 @@ func newProviders(configured []backend.Provider, env backend.Env) (map[string]*p
 			errs = append(errs, fmt.Errorf("mcp.%s: %w", name, err))
 		}
 		registerSecrets(env, server.TokenEnv, server.PassEnv)
+		// Some servers take their key in the query, and a network error repeats the address.
+		_, query, _ := strings.Cut(server.URL, "?")
+		env.Secrets.Add(query)
 	}
 	return providers, errors.Join(errs...)
 }

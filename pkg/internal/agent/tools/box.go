@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
@@ -71,11 +72,14 @@ func argsOf(grants heartbeat.Grants, kind string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(grants.Args(kind))))
 }
 
-// Close ends the MCP servers, and returns when their processes are gone.
+// Close ends the MCP servers, and returns when their processes are gone. They
+// end side by side, so that a stop waits only for the slowest.
 func (b *Box) Close() {
+	var wg sync.WaitGroup
 	for _, server := range b.servers {
-		_ = server.Close() // the run's outcome does not depend on how a server took its leave
+		wg.Go(func() { _ = server.Close() }) // how a server took its leave changes no outcome
 	}
+	wg.Wait()
 }
 
 // Specs lists the tools, always in the same order.

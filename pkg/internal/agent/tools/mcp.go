@@ -49,7 +49,6 @@ func (b *Box) transport(ctx context.Context, server backend.MCPServer, stderr *p
 		if server.TokenEnv != "" && token == "" {
 			return nil, fmt.Errorf("%s is not set", server.TokenEnv)
 		}
-		// A redirect would take the token to an address that nobody configured.
 		client := &http.Client{Transport: bearer(token), CheckRedirect: sameHost}
 		return &mcp.StreamableClientTransport{Endpoint: server.URL, HTTPClient: client, DisableStandaloneSSE: true}, nil
 	}
@@ -147,6 +146,7 @@ func (token bearer) RoundTrip(req *http.Request) (*http.Response, error) {
 	return http.DefaultTransport.RoundTrip(req)
 }
 
+// sameHost keeps a redirect from taking the token to an address that nobody configured.
 func sameHost(req *http.Request, via []*http.Request) error {
 	if first := via[0].URL; req.URL.Scheme != first.Scheme || req.URL.Host != first.Host || len(via) > maxRedirects {
 		return http.ErrUseLastResponse

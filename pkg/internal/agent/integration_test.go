@@ -1,0 +1,61 @@
+//go:build integration
+
+package agent_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/agent/agenttest"
+	"github.com/systole/systole/pkg/internal/agent/backend"
+)
+
+func TestARealModelServerAnswersThroughEveryAPI(t *testing.T) {
+	forEachAPI(t, func(t *testing.T, kind string) {
+		provider := providerAt("work", kind, agenttest.StartLlama(t))
+		r := newRig(t, newEnv(t), provider)
+		for range 2 {
+			if got := r.complete().Text; got != agenttest.ToyAnswer {
+				t.Errorf("the answer is %q", got)
+			}
+		}
+		if pieces := r.session.Chunks(heartbeat.ChunkText); len(pieces) != 6 {
+			t.Errorf("the answers came as %+v", pieces)
+		}
+		first, second := r.session.Charges()[0].Usage, r.session.Charges()[1].Usage
+		if first.OutputTokens == 0 || first.InputTokens == 0 || second.CacheReadTokens == 0 || second.Total() != first.Total() {
+			t.Errorf("the same prompt used %+v, and then %+v", first, second)
+		}
+		if estimate := r.session.Calls()[0].InputTokens; estimate < first.InputTokens {
+			t.Errorf("estimated %d tokens for %d", estimate, first.InputTokens)
+		}
+
+		r.turn.TaskPrompt = strings.Repeat("x", agenttest.ToyContext)
+		if err := r.fail(heartbeat.ReasonProviderError); !strings.Contains(err.Error(), "context size") {
+			t.Errorf("a prompt that is too long gave %q", err)
+		}
+		_ = newRig(t, agenttest.NewEnv(t, map[string]string{"KEY": "wrong-key"}), provider).fail(heartbeat.ReasonCredentials)
+	})
+}
+
+// Claude Code serves its own tools over MCP, with an implementation that is not the Go SDK's.
+func TestTheLoopUsesARealMCPServer(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "status.txt")
+	if err := os.WriteFile(file, []byte("disk at 42 percent"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	env := agenttest.NewEnv(t, map[string]string{"KEY": agenttest.Key, "HOME": t.TempDir(), "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"})
+	env.MCP = map[string]backend.MCPServer{"files": {
+		Command: []string{"claude", "mcp", "serve"}, PassEnv: []string{"HOME", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"},
+	}}
+	server := agenttest.NewServer(t, agenttest.Replies(agenttest.Use("mcp__files__Read", `{"file_path":"`+file+`"}`), agenttest.Say("Fine.")))
+	r := newRig(t, env, providerAt("work", backend.KindAnthropic, server.URL))
+	r.turn.Tools = heartbeat.Grants{"mcp:files"}
+	r.complete()
+	if got := wantRequests(t, server, 2)[1].Results[0]; got.IsError || !strings.Contains(got.Content, "disk at 42 percent") {
+		t.Errorf("the model got %+v", got)
+	}
+}
