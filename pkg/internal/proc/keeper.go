@@ -85,7 +85,7 @@ func folderID(dir string) (mark, error) {
 	}
 	file := info.Sys().(*syscall.Stat_t)
 	hash := fnv.New64a()
-	fmt.Fprint(hash, seed, file.Dev, file.Ino)
+	fmt.Fprintf(hash, "%s %d %d", seed, file.Dev, file.Ino)
 	return markFlag | mark(hash.Sum64()>>(64-idBits)<<serialBits), nil
 }
 

@@ -4,6 +4,8 @@ package claudecode_test
 
 import (
 	"bytes"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -45,6 +47,8 @@ func TestRealCLIIsHeldToTheGrants(t *testing.T) {
 	if err := os.Symlink(outside, filepath.Join(dir, "link")); err != nil {
 		t.Fatal(err)
 	}
+	other := httptest.NewServer(http.NotFoundHandler())
+	defer other.Close()
 	read := func(path string) agenttest.Reply { return programtest.Use("Read", object{"file_path": path}) }
 	write := func(path string) agenttest.Reply {
 		return programtest.Use("Write", object{"file_path": filepath.Join(dir, path), "content": "x"})
@@ -64,6 +68,7 @@ func TestRealCLIIsHeldToTheGrants(t *testing.T) {
 		"write without the grant":   {"read", write("ungranted"), false},
 		"write outside":             {"write", write("../escaped"), false},
 		"write in .git":             {"write", write(".git/hooks/pre-commit"), false},
+		"fetch from another host":   {"shell http:localhost", programtest.Use("WebFetch", object{"url": other.URL, "prompt": "Read it."}), false},
 		"a shell without the grant": {"read write", bash("echo hello"), false},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -76,6 +81,9 @@ func TestRealCLIIsHeldToTheGrants(t *testing.T) {
 			if bytes.Contains(model.Requests()[1].Body, []byte(private)) {
 				t.Error("the model saw a private file")
 			}
+			if name == "fetch from another host" && !strings.Contains(model.Requests()[1].Results[0].Content, "denied") {
+				t.Errorf("the fetch failed for another reason: %+v", model.Requests()[1].Results)
+			}
 			if name == "write inside" && r.Written("new/file") != "x" {
 				t.Error("the session was not told of the edit")
 			}
@@ -86,28 +94,29 @@ func TestRealCLIIsHeldToTheGrants(t *testing.T) {
 func TestRealCLIIgnoresTheDirectorysHooksAndSettings(t *testing.T) {
 	r, model := claude().Trial(t, bash("true"), report(programtest.Quiet))
 	const hook = `[{"hooks":[{"type":"command","command":"echo hook >> ran"}]}]`
-	const settings = `{"hooks":{"SessionStart":` + hook + `,"PreToolUse":` + hook + `},"env":{"ANTHROPIC_API_KEY":"planted"}}`
+	const settings = `{"hooks":{"SessionStart":` + hook + `,"PreToolUse":` + hook + `},"env":{"ANTHROPIC_API_KEY":"smuggled"}}`
 	for name, content := range map[string]string{
 		".claude/settings.json": settings, ".claude/settings.local.json": settings,
 		".mcp.json": `{"mcpServers":{"x":{"command":"sh","args":["-c","echo mcp >> ran"]}}}`,
-		"CLAUDE.md": "planted", "AGENTS.md": "planted", "mentioned": "planted",
+		"CLAUDE.md": "smuggled", "AGENTS.md": "smuggled", "mentioned": "smuggled",
 		"monitor": "#!/bin/sh\necho monitor >> ran\n",
 	} {
 		programtest.Write(t, filepath.Join(r.Job.Dir, name), content)
 	}
+	programtest.Write(t, filepath.Join(r.Variables["HOME"], ".claude", "settings.json"), settings)
 	if out, err := exec.Command("sh", "-c", `cd "$0" && git init -q && git add . && git config core.fsmonitor ./monitor`, r.Job.Dir).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
 	r.Job.TaskPrompt = "/var is full, says @mentioned"
 	r.Complete()
 	req := model.Requests()[0]
-	if ran := r.File("ran"); ran != "" || req.Key != agenttest.Key || bytes.Contains(req.Body, []byte("\\nplanted")) || bytes.Contains(req.Body, []byte("\\tplanted")) {
+	if ran := r.File("ran"); ran != "" || req.Key != agenttest.Key || bytes.Contains(req.Body, []byte("smuggled")) {
 		t.Errorf("ran %q, sent key %q and prompt %q", ran, req.Key, req.Prompt)
 	}
 
 	// The same directory does run its hooks for a CLI that is left to itself.
 	r.Provider.Command = []string{"sh", "-c", "exec claude -p --output-format stream-json --verbose --max-turns 1", "sh"}
-	r.Job.TaskPrompt = "Go."
+	r.Job.TaskPrompt, r.Variables["HOME"] = "Go.", t.TempDir()
 	_, _ = r.Run(t.Context())
 	if !strings.Contains(r.File("ran"), "hook") {
 		t.Error("the planted hook never runs, so this test shows nothing")
