@@ -3,6 +3,9 @@
 package agent_test
 
 import (
+	"bytes"
+	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -38,6 +41,30 @@ func TestARealModelServerAnswersThroughEveryAPI(t *testing.T) {
 			t.Errorf("a prompt that is too long gave %q", err)
 		}
 		_ = newRig(t, agenttest.NewEnv(t, map[string]string{"KEY": "wrong-key"}), provider).fail(heartbeat.ReasonCredentials)
+	})
+}
+
+// The toy model calls no tools, so the scripted one does, and the real server
+// gets the request that follows.
+func TestARealModelServerTakesAHistoryWithToolCalls(t *testing.T) {
+	paths := map[agenttest.API]string{agenttest.Messages: "/v1/messages", agenttest.Responses: "/v1/responses", agenttest.Chat: "/v1/chat/completions"}
+	forEachAPI(t, func(t *testing.T, kind string) {
+		look := calls(shell("echo fine"), agenttest.Call{Name: "read_file", Input: `{"path":`})
+		look.Text = []string{"Let me look."}
+		r, server := scripted(t, kind, look, agenttest.Say("Fine."))
+		r.complete()
+		sent := wantRequests(t, server, 2)[1]
+
+		req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, agenttest.StartLlama(t)+paths[sent.API], bytes.NewReader(sent.Body))
+		req.Header = sent.Header
+		res, err := http.DefaultClient.Do(req)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer res.Body.Close()
+		if body, _ := io.ReadAll(res.Body); res.StatusCode != http.StatusOK || !bytes.Contains(body, []byte(`"BEAT"`)) {
+			t.Errorf("got %s: %s", res.Status, body)
+		}
 	})
 }
 

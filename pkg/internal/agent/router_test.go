@@ -90,7 +90,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 	withMCP := env
 	withMCP.MCP = map[string]backend.MCPServer{"github": {}}
 	for want, opts := range map[string]agent.Options{
-		`unknown provider "wrok"`: {Env: env, DefaultModel: "wrok/small"},
+		`unknown provider "nobody"`: {Env: env, DefaultModel: "nobody/small"},
 		"providers.work: kind":    {Env: env, Providers: []backend.Provider{{Name: "work", Kind: "claude"}}},
 		"mcp.github: give either": {Env: withMCP},
 	} {

@@ -19,8 +19,12 @@ import (
 	"github.com/systole/systole/pkg/internal/text"
 )
 
-// connectTimeout leaves time for a launcher such as npx to fetch its server.
-const connectTimeout = time.Minute
+const (
+	// connectTimeout leaves time for a launcher such as npx to fetch its server.
+	connectTimeout = time.Minute
+	// goodbyeTimeout keeps a server whose tool hangs from holding up a stop.
+	goodbyeTimeout = time.Second
+)
 
 // connect starts or reaches an MCP server, and adds its tools.
 func (b *Box) connect(ctx context.Context, name string) error {
@@ -139,8 +143,14 @@ func resultText(result *mcp.CallToolResult) string {
 type bearer string
 
 func (token bearer) RoundTrip(req *http.Request) (*http.Response, error) {
+	ctx := req.Context()
+	if req.Method == http.MethodDelete { // it ends the session, and its reply is not read
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, goodbyeTimeout)
+		defer cancel()
+	}
+	req = req.Clone(ctx)
 	if token != "" {
-		req = req.Clone(req.Context())
 		req.Header.Set("Authorization", "Bearer "+string(token))
 	}
 	return http.DefaultTransport.RoundTrip(req)
