@@ -140,6 +140,7 @@ func (p doppler) lastChange(ctx context.Context, v *visit, c dopplerConfig) (las
 }
 
 // isEmpty reports whether a config is known to hold only the names that Doppler puts in each.
+// One that there was no room to look into counts as empty, so that it raises no alarm.
 func (p doppler) isEmpty(ctx context.Context, v *visit, c dopplerConfig) (bool, error) {
 	var reply struct{ Names []string }
 	err := p.ask(ctx, v, "/v3/configs/config/secrets/names", c.query(), &reply)

@@ -2,7 +2,6 @@ package probe
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"runtime/debug"
 	"time"
@@ -22,11 +21,6 @@ const (
 
 	// unknownDetail stands for a detail that the vendor or the token cannot give.
 	unknownDetail = "unknown"
-)
-
-var (
-	errTimeout = fmt.Errorf("no answer within %s", ceiling)
-	errPanic   = errors.New("the probe itself failed; see the server's log")
 )
 
 // target is a probe that is ready to be checked.
@@ -88,14 +82,14 @@ func (m *Monitor) examine(ctx context.Context, t target) result {
 		r.unset = true
 		return r
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, ceiling, errTimeout)
+	ctx, cancel := context.WithTimeout(ctx, ceiling)
 	defer cancel()
 	done := make(chan result, 1)
 	go func() {
 		defer func() {
 			if p := recover(); p != nil {
 				m.opts.Log.Error().Str("probe", t.name).Msg(m.opts.Secrets.Redact(fmt.Sprintf("panic: %v\n%s", p, debug.Stack())))
-				done <- m.sanitize(t.name, finding{status: heartbeat.Unknown, reason: errPanic.Error()})
+				done <- m.sanitize(t.name, finding{status: heartbeat.Unknown, reason: "the probe itself failed; see the server's log"})
 			}
 		}()
 		done <- m.visit(ctx, t)
@@ -108,7 +102,7 @@ func (m *Monitor) examine(ctx context.Context, t target) result {
 	case <-ctx.Done():
 		// The goroutine ends with ctx. It is not waited for, so that the ceiling holds even if it does not.
 	}
-	return m.sanitize(t.name, finding{status: t.silence, reason: errTimeout.Error()})
+	return m.sanitize(t.name, finding{status: t.silence, reason: "no answer within " + ceiling.String()})
 }
 
 func (m *Monitor) visit(ctx context.Context, t target) result {

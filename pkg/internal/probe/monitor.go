@@ -52,8 +52,7 @@ type Monitor struct {
 // New returns a monitor. It makes no request until [Monitor.Run] or [Monitor.Check].
 func New(opts Options) *Monitor {
 	if opts.Transport == nil {
-		// A connection kept from the last check would hide a broken name or certificate.
-		opts.Transport = &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}
+		opts.Transport = newTransport()
 	}
 	m := &Monitor{opts: opts, id: store.NewID(), interval: readInterval(opts)}
 	for _, v := range []struct {

@@ -20,8 +20,8 @@ const (
 
 func (d Definition) checkTLS(ctx context.Context, v *visit) (finding, error) {
 	var dialer tls.Dialer
-	if t, ok := v.transport.(*http.Transport); ok {
-		dialer.Config = t.TLSClientConfig // trust what an http probe trusts
+	if t, ok := v.transport.(*http.Transport); ok && t.TLSClientConfig != nil {
+		dialer.Config = &tls.Config{RootCAs: t.TLSClientConfig.RootCAs} // trust what an http probe trusts
 	}
 	conn, err := dialer.DialContext(ctx, "tcp", d.Address)
 	if refused, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {

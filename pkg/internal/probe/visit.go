@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -21,6 +22,17 @@ const (
 	// userAgent must not look like a browser's, from which Supabase refuses secret keys.
 	userAgent = "systole-probe"
 )
+
+func newTransport() *http.Transport {
+	return &http.Transport{
+		Proxy: http.ProxyFromEnvironment,
+		// A connection kept from the last check would hide a broken name or certificate.
+		DisableKeepAlives: true,
+		// Connecting goes on after its request has been given up, so it needs limits of its own.
+		DialContext:         (&net.Dialer{Timeout: ceiling}).DialContext,
+		TLSHandshakeTimeout: ceiling,
+	}
+}
 
 // visit is one check's traffic with a service. Every request goes through it.
 type visit struct {
@@ -57,6 +69,7 @@ func (v *visit) open(ctx context.Context, address string, header http.Header, re
 	for name, values := range header {
 		req.Header[name] = values
 	}
+	req.Host = cmp.Or(header.Get("Host"), req.Host) // net/http ignores it among the headers
 	client := http.Client{Transport: v.transport, CheckRedirect: func(next *http.Request, via []*http.Request) error {
 		elsewhere := next.URL.Scheme != req.URL.Scheme || next.URL.Host != req.URL.Host
 		if len(via) > redirects || elsewhere && len(header) > 0 {
