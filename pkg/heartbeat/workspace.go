@@ -24,9 +24,9 @@ type Workspace struct {
 
 // Allow lists what a heartbeat may name. A nil list allows everything.
 type Allow struct {
-	Models   []string `json:"models"`
-	Channels []string `json:"channels"`
-	Probes   []string `json:"probes"`
+	Models   []string `json:"models" nullable:"true"`
+	Channels []string `json:"channels" nullable:"true"`
+	Probes   []string `json:"probes" nullable:"true"`
 }
 
 // Grants lists what an agent may use: "read", "write", "shell", "http:HOST" and "mcp:NAME".

@@ -38,7 +38,7 @@ type Problem struct {
 func Of(h *store.Heartbeat, source heartbeat.Source, f heartbeat.Finding) Problem {
 	return Problem{
 		WorkspaceID: h.ID, Source: source, Finding: f,
-		Channels: h.Config.Notify, RemindEvery: time.Duration(h.Config.RemindMinutes) * time.Minute,
+		Channels: h.Channels(), RemindEvery: time.Duration(h.Config.RemindMinutes) * time.Minute,
 	}
 }
 

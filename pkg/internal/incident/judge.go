@@ -15,7 +15,7 @@ import (
 func (d Desk) Judge(tx *store.Tx, h *store.Heartbeat, v heartbeat.Verdict, woken bool) error {
 	digest := h.Config.Deliver == heartbeat.DeliverAlways
 	if digest {
-		if err := tx.Notify(d.channels(h.Config.Notify), store.Notice{Title: h.Title, Body: answer(v)}); err != nil {
+		if err := tx.Notify(d.channels(h.Channels()), store.Notice{Title: h.Title, Body: answer(v)}); err != nil {
 			return err
 		}
 	}
@@ -55,10 +55,10 @@ func Shown(r store.Reader, h *store.Heartbeat) (shown []heartbeat.Incident, err 
 	if h.HasIncidents {
 		own, err = r.OpenIncidents(h.ID, heartbeat.SourceAgent)
 	}
-	if gate := h.Config.Gate; err == nil && gate != nil && len(gate.Probes) > 0 {
+	if watched := h.Watched(); err == nil && len(watched) > 0 {
 		outages, err = r.OpenIncidents("", heartbeat.SourceProbe)
 		outages = slices.DeleteFunc(outages, func(i store.Incident) bool {
-			return !slices.Contains(gate.Probes, strings.TrimPrefix(i.Key, probePrefix))
+			return !slices.Contains(watched, strings.TrimPrefix(i.Key, probePrefix))
 		})
 	}
 	for _, i := range slices.Concat(outages, own) {

@@ -26,7 +26,7 @@ func ProbeKey(probe string) string { return probePrefix + probe }
 func OfProbe(probe string, watchers []store.Heartbeat, severity heartbeat.Severity, title, detail string) Problem {
 	p := Problem{Source: heartbeat.SourceProbe, Finding: heartbeat.Finding{Key: ProbeKey(probe), Severity: severity, Title: title, Detail: detail}}
 	for _, h := range watchers {
-		p.Channels = append(p.Channels, h.Config.Notify...)
+		p.Channels = append(p.Channels, h.Channels()...)
 		if every := time.Duration(h.Config.RemindMinutes) * time.Minute; every > 0 && (p.RemindEvery == 0 || every < p.RemindEvery) {
 			p.RemindEvery = every
 		}
@@ -39,13 +39,13 @@ func OfProbe(probe string, watchers []store.Heartbeat, severity heartbeat.Severi
 // must stand by itself.
 func diagnose(tx *store.Tx, h *store.Heartbeat, f heartbeat.Finding) (bool, error) {
 	probe, ok := strings.CutPrefix(f.Key, probePrefix)
-	if !ok || h.Allow.Probes != nil && !slices.Contains(h.Allow.Probes, probe) {
+	if !ok || !store.Allowed(h.Allow.Probes, probe) {
 		return false, nil
 	}
 	i, err := tx.OpenIncident("", heartbeat.SourceProbe, f.Key)
 	if err != nil || i == nil {
 		// The probe itself says when a watched service is down.
-		return h.Config.Gate != nil && slices.Contains(h.Config.Gate.Probes, probe), err
+		return slices.Contains(h.Watched(), probe), err
 	}
 	if _, again := i.Diagnoses[h.ID]; !again && len(i.Diagnoses) >= maxDiagnoses {
 		return true, nil

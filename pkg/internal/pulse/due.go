@@ -96,9 +96,11 @@ type Obstacle struct {
 	Until time.Time
 }
 
-// InTheWay returns what keeps a due beat from running before anything is read
-// from its directory. Reason is empty if nothing does.
-func InTheWay(h *store.Heartbeat, d Due, heldUntil, now time.Time) Obstacle {
+func (o Obstacle) Error() string { return "the beat does not run: " + string(o.Reason) }
+
+// InTheWay returns the [Obstacle] that keeps a due beat from running before
+// anything is read from its directory, or nil.
+func InTheWay(h *store.Heartbeat, d Due, heldUntil, now time.Time) error {
 	if h.Busy(now) {
 		return Obstacle{Reason: heartbeat.ReasonBusy}
 	}
@@ -110,7 +112,7 @@ func InTheWay(h *store.Heartbeat, d Due, heldUntil, now time.Time) Obstacle {
 	if heldUntil.After(now) {
 		return Obstacle{Reason: heartbeat.ReasonBackoff, Until: heldUntil}
 	}
-	return Obstacle{}
+	return nil
 }
 
 // HeldUntil returns when the first of a heartbeat's providers may be called again.

@@ -16,13 +16,15 @@ type Step struct {
 	*store.Heartbeat
 	Now time.Time
 
-	schedule cadence.Schedule
-	skips    []skipped
+	allPaused bool
+	schedule  cadence.Schedule
+	skips     []Skipped
 }
 
-type skipped struct {
-	entry store.Skip
-	beats int
+// Skipped counts like beats that a step has recorded as not run.
+type Skipped struct {
+	store.Skip
+	Beats int
 	at    time.Time
 }
 
@@ -30,18 +32,22 @@ type skipped struct {
 // that it recorded. The step's clock is never behind notBefore, so that a slow
 // clock cannot arm a slot that a fast one has already fired. change may be
 // called twice, as [store.Tx.Amend] explains.
-func Amend(tx *store.Tx, known store.Heartbeat, notBefore time.Time, change func(*Step)) (store.Heartbeat, error) {
+func Amend(tx *store.Tx, known store.Heartbeat, notBefore time.Time, change func(*Step)) (store.Heartbeat, []Skipped, error) {
+	globals, err := tx.Globals()
+	if err != nil {
+		return known, nil, err
+	}
 	var step Step
 	h, err := tx.Amend(known, func(h *store.Heartbeat) {
-		step = Step{Heartbeat: h, Now: later(tx.Now, notBefore), schedule: Schedule(h)}
+		step = Step{Heartbeat: h, Now: later(tx.Now, notBefore), allPaused: globals.Paused, schedule: Schedule(h)}
 		change(&step)
 	})
 	for _, s := range step.skips {
 		if err == nil {
-			err = tx.AddSkips(h.ID, s.entry, s.beats, s.at)
+			err = tx.AddSkips(h.ID, s.Skip, s.Beats, s.at)
 		}
 	}
-	return h, err
+	return h, step.skips, err
 }
 
 // Schedule returns a stored heartbeat's schedule, which was checked when it was
@@ -110,7 +116,7 @@ func (s *Step) record(result heartbeat.BeatResult, reason heartbeat.Reason, beat
 	if s.LastSkip.Result != result || s.LastSkip.Reason != reason {
 		s.LastSkip = store.Skip{ID: store.NewID(), Result: result, Reason: reason}
 	}
-	s.skips = append(s.skips, skipped{s.LastSkip, beats, at})
+	s.skips = append(s.skips, Skipped{s.LastSkip, beats, at})
 }
 
 // Release gives up the claim. What was due and has not been dealt with stays due.

@@ -19,9 +19,9 @@ const (
 
 // Start turns a claimed beat into a run. If the heartbeat was paused, stopped or
 // edited since the beat looked, it releases the claim and reports false.
-func (s *Step) Start(d Due, runID string, allPaused bool) bool {
+func (s *Step) Start(d Due, runID string) bool {
 	manual := d.Trigger == heartbeat.TriggerManual
-	if !s.stands(d) || s.Stop || s.Paused || allPaused || !manual && (s.LockedOut || s.Busy(s.Now)) {
+	if !s.stands(d) || s.Stop || s.Paused || s.allPaused || !manual && (s.LockedOut || s.Busy(s.Now)) {
 		s.Release()
 		return false
 	}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"strconv"
 	"time"
 )
@@ -46,6 +47,26 @@ func (tx *Tx) ChangeGlobals(change func(*Globals)) error {
 	change(&g)
 	tx.globals = &g
 	return tx.set("globals", toJSON(g))
+}
+
+// HeldUntil returns until when a provider has asked not to be called.
+func (db *DB) HeldUntil(ctx context.Context, provider string) (time.Time, error) {
+	g, err := db.Read(ctx).Globals()
+	return g.Holds[provider], err
+}
+
+// Hold keeps every heartbeat off a provider until the given time.
+func (db *DB) Hold(ctx context.Context, provider string, until time.Time) error {
+	return db.Write(ctx, func(tx *Tx) error {
+		return tx.ChangeGlobals(func(g *Globals) {
+			if g.Holds == nil {
+				g.Holds = map[string]time.Time{}
+			}
+			if until.After(g.Holds[provider]) {
+				g.Holds[provider] = until
+			}
+		})
+	})
 }
 
 // touch is a write that does nothing but prove that writing works.

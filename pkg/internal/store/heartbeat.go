@@ -1,6 +1,7 @@
 package store
 
 import (
+	"slices"
 	"time"
 
 	"github.com/systole/systole/pkg/heartbeat"
@@ -99,6 +100,22 @@ func (h *Heartbeat) whenIdle(t time.Time) time.Time {
 		return h.BusyUntil
 	}
 	return t
+}
+
+// Allowed reports whether an allow list covers a name. A nil list covers all.
+func Allowed(list []string, name string) bool { return list == nil || slices.Contains(list, name) }
+
+// Channels returns those of the heartbeat's channels that it is still allowed.
+func (h *Heartbeat) Channels() []string {
+	return slices.DeleteFunc(slices.Clone(h.Config.Notify), func(name string) bool { return !Allowed(h.Allow.Channels, name) })
+}
+
+// Watched returns those of the gate's probes that the heartbeat is still allowed.
+func (h *Heartbeat) Watched() []string {
+	if h.Config.Gate == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(h.Config.Gate.Probes), func(name string) bool { return !Allowed(h.Allow.Probes, name) })
 }
 
 // NewHeartbeat returns the heartbeat of a workspace that was never set.

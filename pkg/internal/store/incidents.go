@@ -94,9 +94,9 @@ func (r Reader) HadIncident(workspaceID string, source heartbeat.Source, key str
 	return found, err
 }
 
-// WorkspacesWithIncident returns the workspaces that have an open incident with a key.
+// WorkspacesWithIncident returns the workspaces that have had an incident with a key, as far as history goes.
 func (r Reader) WorkspacesWithIncident(source heartbeat.Source, key string) ([]string, error) {
-	return all(r, column[string], `SELECT workspace_id FROM incidents WHERE source = ? AND incident_key = ? AND resolved_at IS NULL`, source, key)
+	return all(r, column[string], `SELECT DISTINCT workspace_id FROM incidents WHERE source = ? AND incident_key = ?`, source, key)
 }
 
 // IncidentFilter selects incidents. An empty field selects all.

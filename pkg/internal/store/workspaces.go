@@ -90,10 +90,10 @@ func (tx *Tx) saveWatches(h *Heartbeat) error {
 	if err := tx.exec(`DELETE FROM watches WHERE workspace_id = ?`, h.ID); err != nil {
 		return err
 	}
-	if h.Config.Gate == nil || !h.Config.Enabled {
+	if !h.Config.Enabled {
 		return nil
 	}
-	for _, probe := range h.Config.Gate.Probes {
+	for _, probe := range h.Watched() {
 		if err := tx.exec(`INSERT INTO watches (probe, workspace_id) VALUES (?, ?) ON CONFLICT DO NOTHING`, probe, h.ID); err != nil {
 			return err
 		}

@@ -1,0 +1,104 @@
+package api
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/labstack/echo/v4"
+	"github.com/labstack/echo/v4/middleware"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/text"
+)
+
+// MaxBody is the size in bytes of the largest request body.
+const MaxBody = 1 << 20
+
+// TokenCookie holds the token of a browser that has signed in.
+const TokenCookie = "systole_token"
+
+var errTooLarge = heartbeat.Errorf(heartbeat.CodeTooLarge, "the body is larger than the limit of 1 MiB")
+
+// Token returns the token that a request bears, or "".
+func Token(r *http.Request) string {
+	if header := r.Header.Get(echo.HeaderAuthorization); header != "" {
+		if scheme, token, _ := strings.Cut(header, " "); strings.EqualFold(scheme, "Bearer") {
+			return strings.TrimSpace(token)
+		}
+	}
+	if cookie, err := r.Cookie(TokenCookie); err == nil {
+		return cookie.Value
+	}
+	return ""
+}
+
+// IsLoopback reports whether a host name or address stands for this machine alone.
+func IsLoopback(host string) bool {
+	addr, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || err == nil && addr.IsLoopback()
+}
+
+// guard returns the checks that every request passes before it is routed.
+func (a *api) guard() ([]echo.MiddlewareFunc, error) {
+	crossOrigin := http.NewCrossOriginProtection()
+	for _, origin := range a.opts.AllowedOrigins {
+		if err := crossOrigin.AddTrustedOrigin(origin); err != nil {
+			return nil, fmt.Errorf("allowed_origins: %w", err)
+		}
+	}
+	guards := []echo.MiddlewareFunc{func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c echo.Context) error {
+			r, header := c.Request(), c.Response().Header()
+			header.Set(echo.HeaderXContentTypeOptions, "nosniff")
+			header.Set(echo.HeaderCacheControl, "no-store")
+			if err := a.admit(r, crossOrigin); err != nil {
+				return err
+			}
+			r.Body = http.MaxBytesReader(c.Response().Writer, r.Body, MaxBody)
+			return next(c)
+		}
+	}}
+	if len(a.opts.AllowedOrigins) > 0 {
+		guards = append(guards, middleware.CORSWithConfig(middleware.CORSConfig{
+			AllowOrigins:  a.opts.AllowedOrigins,
+			AllowMethods:  []string{http.MethodGet, http.MethodPut, http.MethodPost, http.MethodDelete},
+			AllowHeaders:  []string{echo.HeaderAuthorization, echo.HeaderContentType, "If-Match", "Last-Event-ID"},
+			ExposeHeaders: []string{"ETag"},
+		}))
+	}
+	return guards, nil
+}
+
+func (a *api) admit(r *http.Request, crossOrigin *http.CrossOriginProtection) error {
+	origin := r.Header.Get(echo.HeaderOrigin)
+	foreign := origin != "" && origin != "http://"+r.Host && !slices.Contains(a.opts.AllowedOrigins, origin)
+	switch {
+	case a.opts.LoopbackOnly && !IsLoopback((&url.URL{Host: r.Host}).Hostname()):
+		return heartbeat.Errorf(heartbeat.CodeForbidden, "Host: without tokens, the server answers only to localhost and loopback addresses")
+	case a.opts.LoopbackOnly && foreign || crossOrigin.Check(r) != nil:
+		return heartbeat.Errorf(heartbeat.CodeForbidden, "Origin: pages from %q may not call this server; add it to allowed_origins", origin)
+	case r.ContentLength > MaxBody:
+		return errTooLarge
+	}
+	query, err := url.QueryUnescape(r.URL.RawQuery)
+	if address := r.URL.Path + query; err != nil || text.Clean(address) != address {
+		return heartbeat.Errorf(heartbeat.CodeInvalid, "the address must be UTF-8 text, properly escaped and without NUL")
+	}
+	return nil
+}
+
+func readBody(r *http.Request) ([]byte, error) {
+	body, err := io.ReadAll(r.Body)
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		return nil, errTooLarge
+	} else if err != nil {
+		return nil, heartbeat.Errorf(heartbeat.CodeInvalid, "the body could not be read: %v", err)
+	}
+	return body, nil
+}

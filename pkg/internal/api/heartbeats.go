@@ -1,0 +1,127 @@
+package api
+
+import (
+	"cmp"
+	"net/http"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/prompt"
+	"github.com/systole/systole/pkg/internal/service"
+	"github.com/systole/systole/pkg/internal/text"
+)
+
+type wakeRequest struct {
+	Text string `json:"text"`
+}
+
+type memoryBody struct {
+	Memory *string `json:"memory"`
+}
+
+type templateBody struct {
+	Template *string `json:"template"`
+}
+
+type variableList struct {
+	Variables []prompt.Variable `json:"variables"`
+}
+
+type modelList struct {
+	Models  []string `json:"models"`
+	Default string   `json:"default"`
+}
+
+func (a *api) heartbeatRoutes() []route {
+	svc := a.svc
+	const base = "/workspaces/:id/heartbeat"
+	tagged := func(c *call, cfg heartbeat.Config, err error) (heartbeat.Config, error) {
+		if err == nil {
+			c.Response().Header().Set("ETag", service.ETag(cfg))
+		}
+		return cfg, err
+	}
+	return []route{
+		reply(on(http.MethodGet, base, "getHeartbeat", &service.Read, "Read the config, with its ETag. A workspace that was never set has the defaults."),
+			func(c *call) (heartbeat.Config, error) {
+				cfg, err := svc.Config(c.ctx, c.who, c.id())
+				return tagged(c, cfg, err)
+			}),
+		reply(takes[heartbeat.Config](on(http.MethodPut, base, "setHeartbeat", &service.Configure,
+			"Change any fields of the config, and return the whole. Honours If-Match.")),
+			func(c *call) (heartbeat.Config, error) {
+				cfg, err := svc.SetConfig(c.ctx, c.who, c.id(), c.body, c.Request().Header.Get("If-Match"))
+				return tagged(c, cfg, err)
+			}),
+		reply(on(http.MethodGet, base+"/next-run", "getNextRun", &service.Read, "Say when the heartbeat fires next, or why it does not."),
+			func(c *call) (heartbeat.NextRun, error) { return svc.NextRun(c.ctx, c.who, c.id()) }),
+		reply(takes[heartbeat.Config](on(http.MethodPost, base+"/preview", "previewHeartbeat", &service.Read,
+			"Resolve the prompts, the next runs and the cost, with optional unsaved changes. Calls no model and stores nothing.")),
+			func(c *call) (heartbeat.Preview, error) { return svc.Preview(c.ctx, c.who, c.id(), c.body) }),
+		exchange(svc, on(http.MethodPost, base+"/wake", "wakeHeartbeat", &service.Wake,
+			"Have an enabled heartbeat run now, or as soon as it may.").answers(http.StatusAccepted),
+			func(c *call, in wakeRequest) (heartbeat.WakeReply, error) {
+				return svc.Wake(c.ctx, c.who, c.id(), in.Text, deliveryID(c))
+			}),
+		reply(takes[any](on(http.MethodPost, "/hooks/:id", "receiveHook", nil,
+			"Wake a heartbeat with any body as the text. Takes a Bearer token, or X-Hub-Signature-256.").answers(http.StatusAccepted)), a.hook),
+		reply(on(http.MethodGet, base+"/memory", "getMemory", &service.Read, "Read what carries over between runs."),
+			func(c *call) (memoryBody, error) {
+				memory, err := svc.Memory(c.ctx, c.who, c.id())
+				return memoryBody{&memory}, err
+			}),
+		exchange(svc, on(http.MethodPut, base+"/memory", "setMemory", &service.Configure, "Replace what carries over between runs."),
+			func(c *call, in memoryBody) (memoryBody, error) {
+				memory, err := required("memory", in.Memory)
+				if err != nil {
+					return in, err
+				}
+				return in, svc.SetMemory(c.ctx, c.who, c.id(), memory)
+			}),
+		reply(on(http.MethodGet, base+"/usage", "getUsage", &service.Read, "Read spend, tokens, runs, quiet runs and runs avoided, by day.", daysParam),
+			func(c *call) (service.Usage, error) { return svc.Usage(c.ctx, c.who, c.id(), int(c.numbers["days"])) }),
+
+		reply(on(http.MethodGet, "/system-prompt", "getSystemPrompt", &service.Read, "Read the global template."),
+			func(c *call) (templateBody, error) {
+				template, err := svc.SystemPrompt(c.ctx, c.who)
+				return templateBody{&template}, err
+			}),
+		exchange(svc, on(http.MethodPut, "/system-prompt", "setSystemPrompt", &service.Administer, "Replace the global template."),
+			func(c *call, in templateBody) (templateBody, error) {
+				template, err := required("template", in.Template)
+				if err != nil {
+					return in, err
+				}
+				return in, svc.SetSystemPrompt(c.ctx, c.who, template)
+			}),
+		reply(on(http.MethodGet, "/system-prompt/variables", "listVariables", &service.Read, "List what a template can insert."),
+			func(*call) (variableList, error) { return variableList{prompt.Variables()}, nil }),
+		reply(on(http.MethodGet, "/models", "listModels", &service.Read, "List models to choose from. Other ids of these providers work too."),
+			func(c *call) (modelList, error) {
+				models, serverDefault, err := svc.Models(c.ctx, c.who)
+				return modelList{models, serverDefault}, err
+			}),
+	}
+}
+
+func (a *api) hook(c *call) (reply heartbeat.WakeReply, err error) {
+	r := c.Request()
+	if signature := r.Header.Get("X-Hub-Signature-256"); signature != "" && Token(r) == "" {
+		c.who, err = a.svc.AuthenticateHook(c.ctx, c.id(), c.body, signature)
+	} else {
+		c.who, err = a.svc.Authenticate(c.ctx, Token(r))
+	}
+	if err != nil {
+		return reply, err
+	}
+	body := text.Decode(c.body)
+	// GitHub's bodies do not say what kind of event they are.
+	if event := r.Header.Get("X-GitHub-Event"); event != "" {
+		body = "GitHub event: " + text.Line(event, 100) + "\n" + body
+	}
+	return a.svc.Wake(c.ctx, c.who, c.id(), body, deliveryID(c))
+}
+
+func deliveryID(c *call) string {
+	header := c.Request().Header
+	return cmp.Or(header.Get("X-GitHub-Delivery"), header.Get("Webhook-Id"), header.Get("Idempotency-Key"))
+}

@@ -1,0 +1,184 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"math"
+	"net/http"
+	"net/url"
+	"reflect"
+	"strconv"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/service"
+	"github.com/systole/systole/pkg/internal/store"
+)
+
+// route is one row of the API: what it does, and all that the OpenAPI document says of it.
+type route struct {
+	method, path string
+	// name is its operation id.
+	name, summary string
+	// may is nil for a route that needs no token, or checks for itself.
+	may    *service.Action
+	query  []param
+	status int
+	// in is nil without a body. out is nil for a reply that is not JSON, but mediaType.
+	in, out   reflect.Type
+	mediaType string
+	handle    func(*call) error
+}
+
+// param is a query parameter. It is a whole number if most is set.
+type param struct {
+	name, about           string
+	least, most, fallback int64
+}
+
+var (
+	limitParam  = param{name: "limit", about: "How many items to return.", least: 1, most: 1000, fallback: 100}
+	cursorParam = param{name: "cursor", about: "The nextCursor of the previous page."}
+	daysParam   = param{name: "days", about: "How many days to cover, today included.", least: 1, most: 3660, fallback: 30}
+	sinceParam  = param{name: "sinceSeq", about: "Only chunks after this one.", most: math.MaxInt32}
+	beforeParam = param{name: "beforeSeq", about: "Only chunks before this one.", least: 1, most: math.MaxInt32}
+	newestParam = param{name: "limit", about: "Only so many of the newest chunks.", least: 1, most: math.MaxInt32}
+)
+
+// call is one request.
+type call struct {
+	echo.Context
+	ctx context.Context
+	who service.Caller
+	// numbers holds the route's numeric query parameters.
+	numbers map[string]int64
+	body    []byte
+	status  int
+}
+
+// arg returns a parameter of the path.
+func (c *call) arg(name string) string {
+	value := c.Param(name)
+	// echo leaves it escaped only if the path has an escape that is not the usual one.
+	if unescaped, err := url.PathUnescape(value); err == nil && c.Request().URL.RawPath != "" {
+		return unescaped
+	}
+	return value
+}
+
+func (c *call) id() string { return c.arg("id") }
+
+func (c *call) page() store.Page {
+	return store.Page{Cursor: c.QueryParam(cursorParam.name), Limit: int(c.numbers[limitParam.name])}
+}
+
+// cursor is null at the end of a list.
+func cursor(next string) *string {
+	if next == "" {
+		return nil
+	}
+	return &next
+}
+
+// on starts a row of the table.
+func on(method, path, name string, may *service.Action, summary string, query ...param) route {
+	return route{method: method, path: path, name: name, summary: summary, may: may, query: query, status: http.StatusOK}
+}
+
+func (r route) answers(status int) route {
+	r.status = status
+	return r
+}
+
+// takes documents a body that the handler reads for itself.
+func takes[In any](r route) route {
+	r.in = reflect.TypeFor[In]()
+	return r
+}
+
+// reply completes a row whose handler returns JSON.
+func reply[Out any](r route, handle func(*call) (Out, error)) route {
+	r.out = reflect.TypeFor[Out]()
+	r.handle = func(c *call) error {
+		out, err := handle(c)
+		if err != nil {
+			return err
+		}
+		return writeJSON(c, c.status, out)
+	}
+	return r
+}
+
+// exchange completes a row whose handler takes and returns JSON.
+func exchange[In, Out any](svc *service.Service, r route, handle func(*call, In) (Out, error)) route {
+	return reply(takes[In](r), func(c *call) (out Out, err error) {
+		var in In
+		if err := svc.Decode(c.body, &in); err != nil {
+			return out, err
+		}
+		return handle(c, in)
+	})
+}
+
+type okBody struct {
+	OK bool `json:"ok"`
+}
+
+// confirm completes a row whose handler has nothing to return.
+func confirm(r route, handle func(*call) error) route {
+	return reply(r, func(c *call) (okBody, error) { return okBody{true}, handle(c) })
+}
+
+func required[T any](field string, v *T) (T, error) {
+	if v == nil {
+		return *new(T), heartbeat.Invalidf(field, "is required, and cannot be null")
+	}
+	return *v, nil
+}
+
+func (a *api) handler(r route) echo.HandlerFunc {
+	return func(ec echo.Context) (err error) {
+		c := &call{Context: ec, ctx: ec.Request().Context(), status: r.status}
+		if r.may != nil {
+			if c.who, err = a.svc.Authenticate(c.ctx, Token(c.Request())); err != nil {
+				return err
+			}
+			if err := c.who.May(*r.may); err != nil {
+				return err
+			}
+		}
+		if c.numbers, err = numbers(c, r.query); err != nil {
+			return err
+		}
+		if r.in != nil {
+			if c.body, err = readBody(c.Request()); err != nil {
+				return err
+			}
+		}
+		return r.handle(c)
+	}
+}
+
+func numbers(c *call, params []param) (map[string]int64, error) {
+	values := map[string]int64{}
+	for _, p := range params {
+		values[p.name] = p.fallback
+		if given := c.QueryParam(p.name); given != "" && p.most > 0 {
+			n, err := strconv.ParseInt(given, 10, 64)
+			if err != nil || n < p.least || n > p.most {
+				return nil, heartbeat.Invalidf(p.name, "must be a whole number from %d to %d", p.least, p.most)
+			}
+			values[p.name] = n
+		}
+	}
+	return values, nil
+}
+
+func writeJSON(c echo.Context, status int, v any) error {
+	c.Response().Header().Set(echo.HeaderContentType, echo.MIMEApplicationJSON)
+	c.Response().Status = status // sent with the first byte, so that an error in encoding can still be one
+	encoder := json.NewEncoder(c.Response())
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(v)
+}

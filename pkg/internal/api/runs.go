@@ -1,0 +1,68 @@
+package api
+
+import (
+	"net/http"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/service"
+	"github.com/systole/systole/pkg/internal/store"
+)
+
+type runList struct {
+	Runs       []heartbeat.Run `json:"runs"`
+	NextCursor *string         `json:"nextCursor"`
+}
+
+type beatList struct {
+	Beats      []heartbeat.Beat `json:"beats"`
+	NextCursor *string          `json:"nextCursor"`
+}
+
+type conversationStatus struct {
+	ConversationID string `json:"conversationId"`
+	IsActive       bool   `json:"isActive"`
+	// Status is the run's.
+	Status      heartbeat.Status `json:"status"`
+	WorkspaceID string           `json:"workspaceId"`
+}
+
+func (a *api) runRoutes() []route {
+	svc := a.svc
+	const base = "/workspaces/:id/heartbeat"
+	statusParam := param{name: "status", about: "Only runs that are running, completed, stopped or failed."}
+	listRuns := func(c *call) (runList, error) {
+		filter := store.RunFilter{WorkspaceID: c.id(), Status: heartbeat.Status(c.QueryParam("status"))}
+		runs, next, err := svc.Runs(c.ctx, c.who, filter, c.page())
+		return runList{runs, cursor(next)}, err
+	}
+	return []route{
+		reply(on(http.MethodGet, base+"/runs", "listRuns", &service.Read, "List a heartbeat's runs, newest first.",
+			statusParam, limitParam, cursorParam), listRuns),
+		reply(on(http.MethodGet, "/api/runs", "listAllRuns", &service.Read, "List runs across workspaces, newest first.",
+			statusParam, limitParam, cursorParam), listRuns),
+		reply(on(http.MethodGet, base+"/runs/:runId", "getRun", &service.Read, "Read a run, with its prompts as sent and its evidence."),
+			func(c *call) (heartbeat.RunDetail, error) { return svc.Run(c.ctx, c.who, c.id(), c.arg("runId")) }),
+		confirm(on(http.MethodPost, base+"/runs/:runId/stop", "stopRun", &service.Operate, "Stop a run, and answer once its processes are gone."),
+			func(c *call) error { return svc.Stop(c.ctx, c.who, c.id(), c.arg("runId")) }),
+		reply(on(http.MethodPost, base+"/run", "runNow", &service.Operate,
+			"Start a run now, past the gate and the busy check but not the budget.").answers(http.StatusAccepted),
+			func(c *call) (heartbeat.Run, error) { return svc.RunNow(c.ctx, c.who, c.id()) }),
+		reply(on(http.MethodGet, base+"/beats", "listBeats", &service.Read, "List the beats that ran, were skipped or were missed, newest first.",
+			limitParam, cursorParam),
+			func(c *call) (beatList, error) {
+				beats, next, err := svc.Beats(c.ctx, c.who, c.id(), c.page())
+				return beatList{beats, cursor(next)}, err
+			}),
+		reply(on(http.MethodGet, "/conversations/:id", "getTranscript", &service.Read, "Read a transcript, also while its run is in flight.",
+			sinceParam, beforeParam, newestParam),
+			func(c *call) (heartbeat.Transcript, error) {
+				window := store.Window{SinceSeq: c.numbers["sinceSeq"], BeforeSeq: c.numbers["beforeSeq"], Limit: c.numbers["limit"]}
+				return svc.Transcript(c.ctx, c.who, c.id(), window)
+			}),
+		reply(on(http.MethodGet, "/conversations/:id/status", "getConversationStatus", &service.Read, "Say whether a conversation is still going on."),
+			func(c *call) (conversationStatus, error) {
+				run, err := svc.Conversation(c.ctx, c.who, c.id())
+				return conversationStatus{run.ConversationID, run.Status == heartbeat.StatusRunning, run.Status, heartbeat.ReservedWorkspace}, err
+			}),
+	}
+}

@@ -1,0 +1,63 @@
+package api
+
+import (
+	"net/http"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/service"
+)
+
+type workspaceList struct {
+	Workspaces []service.Listed `json:"workspaces"`
+	NextCursor *string          `json:"nextCursor"`
+}
+
+type workspacePause struct {
+	Paused *bool `json:"paused"`
+}
+
+type hookSecret struct {
+	Secret string `json:"secret"`
+}
+
+func (a *api) workspaceRoutes() []route {
+	svc := a.svc
+	return []route{
+		reply(on(http.MethodGet, "/workspaces", "listWorkspaces", &service.Read, "List workspaces by id, each with its next run.",
+			param{name: "q", about: "Only those whose id or title contains this."}, limitParam, cursorParam),
+			func(c *call) (workspaceList, error) {
+				items, next, err := svc.Workspaces(c.ctx, c.who, c.QueryParam("q"), c.page())
+				return workspaceList{items, cursor(next)}, err
+			}),
+		reply(on(http.MethodGet, "/workspaces/:id", "getWorkspace", &service.Read, "Read a workspace."),
+			func(c *call) (heartbeat.Workspace, error) { return svc.Workspace(c.ctx, c.who, c.id()) }),
+		reply(takes[service.WorkspaceSettings](on(http.MethodPut, "/workspaces/:id", "setWorkspace", &service.Administer,
+			"Create a workspace, or update the given fields.")),
+			func(c *call) (heartbeat.Workspace, error) { return svc.SetWorkspace(c.ctx, c.who, c.id(), c.body) }),
+		confirm(on(http.MethodDelete, "/workspaces/:id", "deleteWorkspace", &service.Administer,
+			"Stop a workspace's run, revoke its tokens, and remove it with its history."),
+			func(c *call) error { return svc.DeleteWorkspace(c.ctx, c.who, c.id()) }),
+		exchange(svc, on(http.MethodPut, "/workspaces/:id/pause", "pauseWorkspace", &service.Pause,
+			"Set or lift an operator's hold on timers, wakes and runs by hand."),
+			func(c *call, in workspacePause) (heartbeat.Workspace, error) {
+				paused, err := required("paused", in.Paused)
+				if err != nil {
+					return heartbeat.Workspace{}, err
+				}
+				return svc.PauseWorkspace(c.ctx, c.who, c.id(), paused)
+			}),
+		exchange(svc, on(http.MethodPut, "/workspaces/:id/activity/:agent", "setActivity", &service.ReportActivity,
+			"Say that another agent is working here until the lease ends."),
+			func(c *call, in service.Activity) (service.Lease, error) {
+				return svc.SetActivity(c.ctx, c.who, c.id(), c.arg("agent"), in)
+			}),
+		confirm(on(http.MethodDelete, "/workspaces/:id/activity/:agent", "endActivity", &service.ReportActivity, "Say that the agent is idle again."),
+			func(c *call) error { return svc.EndActivity(c.ctx, c.who, c.id(), c.arg("agent")) }),
+		reply(on(http.MethodPost, "/workspaces/:id/hook-secret", "newHookSecret", &service.Configure,
+			"Make the key that signs this workspace's webhooks. It is shown once, and replaces the last.").answers(http.StatusCreated),
+			func(c *call) (hookSecret, error) {
+				key, err := svc.NewHookSecret(c.ctx, c.who, c.id())
+				return hookSecret{key}, err
+			}),
+	}
+}

@@ -1,0 +1,169 @@
+// Package app wires the parts into one service on an open database, and runs
+// its loops. It opens no socket, so tests can run all of it in virtual time.
+package app
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/agent"
+	"github.com/systole/systole/pkg/internal/api"
+	"github.com/systole/systole/pkg/internal/delivery"
+	"github.com/systole/systole/pkg/internal/gate"
+	"github.com/systole/systole/pkg/internal/health"
+	"github.com/systole/systole/pkg/internal/incident"
+	"github.com/systole/systole/pkg/internal/metrics"
+	"github.com/systole/systole/pkg/internal/probe"
+	"github.com/systole/systole/pkg/internal/proc"
+	"github.com/systole/systole/pkg/internal/prompt"
+	"github.com/systole/systole/pkg/internal/runner"
+	"github.com/systole/systole/pkg/internal/scheduler"
+	"github.com/systole/systole/pkg/internal/secret"
+	"github.com/systole/systole/pkg/internal/service"
+	"github.com/systole/systole/pkg/internal/settings"
+	"github.com/systole/systole/pkg/internal/store"
+	"github.com/systole/systole/pkg/internal/ui"
+	"github.com/systole/systole/pkg/internal/workdir"
+)
+
+// Grace is how long a shutdown lets the runs in flight go on.
+const Grace = 5 * time.Second
+
+// Options are what the service is made from.
+type Options struct {
+	DB *store.DB
+	// DataDir is absolute and free of links, and this process has it to itself.
+	DataDir    string
+	Settings   settings.Settings
+	AdminToken string
+	NoAuth     bool
+	// Orchestrator replaces the built-in one, unless it is nil.
+	Orchestrator heartbeat.Orchestrator
+	Channels     map[string]delivery.Sender
+	// Transport carries the probes' requests and the liveness ping. Nil is the network.
+	Transport http.RoundTripper
+	Getenv    func(string) string
+	Secrets   *secret.Set
+	Log       zerolog.Logger
+}
+
+// App is the whole service, but for its listener.
+type App struct {
+	Service *service.Service
+	Handler http.Handler
+
+	opts       Options
+	runner     *runner.Runner
+	scheduler  *scheduler.Scheduler
+	courier    *delivery.Courier
+	health     *health.Checker
+	endStreams context.CancelFunc
+}
+
+// New wires the service, and clears up after a server that died on this data.
+func New(ctx context.Context, opts Options) (a *App, err error) {
+	a = &App{opts: opts, health: &health.Checker{DB: opts.DB, Secrets: opts.Secrets, Started: time.Now()}}
+	desk := incident.Desk{DefaultNotify: opts.Settings.DefaultNotify}
+	if a.runner, err = a.newRunner(desk); err != nil {
+		return nil, err
+	}
+	executor, err := scheduler.NewLocal(ctx, a.runner, opts.Settings.Limits.MaxConcurrentRuns)
+	if err != nil {
+		return nil, err
+	}
+	if err := a.runner.RetryCredentials(ctx); err != nil {
+		return nil, err
+	}
+	a.scheduler = scheduler.New(opts.DB, a.runner.Node, executor, opts.Log)
+	a.health.Stalled = a.scheduler.Stalled
+	a.courier = delivery.New(delivery.Options{
+		DB: opts.DB, Desk: desk, Channels: opts.Channels, Secrets: opts.Secrets, Log: opts.Log,
+		HealthInterval: opts.Settings.Plugins.HealthInterval.Duration, HealthTimeout: opts.Settings.Plugins.HealthTimeout.Duration,
+	})
+	a.runner.Metrics.Gauge("systole_outbox_depth", "Events and notices that wait to be delivered.", a.courier.Depth)
+	a.runner.Metrics.Gauge("systole_runs_in_flight", "Beats that this server has under way.",
+		func(context.Context) (int, error) { return a.runner.InFlight(), nil })
+
+	a.Service = service.New(service.Options{
+		DB: opts.DB, Runner: a.runner, Courier: a.courier, Health: a.health, Secrets: opts.Secrets,
+		AdminToken: opts.AdminToken, NoAuth: opts.NoAuth, DataDir: opts.DataDir,
+		ChannelNames: slices.Sorted(maps.Keys(opts.Channels)), MCPNames: slices.Sorted(maps.Keys(opts.Settings.MCP)),
+	})
+	closing, endStreams := context.WithCancel(context.Background())
+	a.endStreams = endStreams
+	router, err := api.New(a.Service, api.Options{
+		AllowedOrigins: opts.Settings.AllowedOrigins, LoopbackOnly: opts.NoAuth, Closing: closing, Log: opts.Log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	a.Handler = router
+	a.health.SetServing(true)
+	return a, ui.Register(router, a.Service)
+}
+
+func (a *App) newRunner(desk incident.Desk) (*runner.Runner, error) {
+	opts := a.opts
+	procs, err := proc.NewKeeper(filepath.Join(opts.DataDir, "processes"))
+	if err != nil {
+		return nil, err
+	}
+	var files workdir.Guard
+	if opts.Settings.Path != "" {
+		files.Hidden = []string{opts.Settings.Path}
+	}
+	keeper, orchestrator := newBudget(opts.Settings, desk), opts.Orchestrator
+	if orchestrator == nil {
+		router, err := newRouter(opts, procs, files, keeper)
+		if err != nil {
+			return nil, err
+		}
+		orchestrator, a.health.Diagnose = router, health.Cached(router.Diagnose)
+	}
+	return runner.New(runner.Options{
+		DB: opts.DB, Node: store.NewID(), Orchestrator: orchestrator,
+		DefaultModel: cmp.Or(opts.Settings.DefaultModel, agent.DryRun), OwnDirs: filepath.Join(opts.DataDir, "workspaces"),
+		Prompts: &prompt.Builder{Files: files, Procs: procs}, Gate: &gate.Gate{Files: files, Procs: procs},
+		Probes: probe.New(probe.Options{DB: opts.DB, Desk: desk, Getenv: opts.Getenv, Secrets: opts.Secrets, Transport: opts.Transport, Log: opts.Log}),
+		Budget: keeper, Desk: desk, Secrets: opts.Secrets, Metrics: metrics.New(), Log: opts.Log,
+	}), nil
+}
+
+// Run works until ctx ends. Then it starts no new run, gives those in flight
+// the [Grace] to end, stops the rest, and returns when nothing is left.
+func (a *App) Run(ctx context.Context) {
+	// These go on through the grace, so that the last runs' notices still leave.
+	background, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var loops sync.WaitGroup
+	loops.Go(func() { a.chores(background) })
+	if url := a.opts.Settings.LivenessPingURL; url != "" {
+		loops.Go(func() { a.health.Ping(background, &http.Client{Transport: a.opts.Transport}, url, a.opts.Log) })
+	}
+
+	a.scheduler.Run(ctx)
+
+	a.health.SetServing(false)
+	a.runner.Drain(Grace)
+	stop()
+	loops.Wait()
+	a.endStreams()
+}
+
+// chores runs the loops of which a database must have only one, until ctx ends.
+func (a *App) chores(ctx context.Context) {
+	var loops sync.WaitGroup
+	loops.Go(func() { a.runner.Probes.Run(ctx) })
+	loops.Go(func() { a.courier.Run(ctx) })
+	loops.Go(func() { incident.Remind(ctx, a.opts.DB, a.opts.Log) })
+	loops.Go(func() { a.retain(ctx) })
+	loops.Wait()
+}

@@ -1,0 +1,100 @@
+package service
+
+import (
+	"regexp"
+	"slices"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/text"
+)
+
+// Caller is who asks.
+type Caller struct {
+	heartbeat.Token
+	// hash finds the token again. It is empty for the admin token, which cannot be revoked.
+	hash string
+}
+
+// Admin is the caller with the admin token.
+func Admin() Caller { return Caller{Token: heartbeat.Token{Name: "admin", Role: heartbeat.AdminToken}} }
+
+// Scope returns the one workspace that the caller is bound to, or "".
+func (c Caller) Scope() string {
+	if c.WorkspaceID == nil {
+		return ""
+	}
+	return *c.WorkspaceID
+}
+
+// Action is something that only some roles may do. An admin may do all.
+type Action struct {
+	what  string
+	roles []heartbeat.TokenRole
+}
+
+func action(what string, roles ...heartbeat.TokenRole) Action { return Action{what, roles} }
+
+// Who may do what. Owners and triggers may do it only in their own workspace.
+var (
+	Administer     = action("administer the server")
+	ReadServer     = action("read the state of the whole server", heartbeat.OperatorToken)
+	Pause          = action("pause heartbeats", heartbeat.OperatorToken)
+	Read           = action("read heartbeats", heartbeat.OperatorToken, heartbeat.OwnerToken)
+	Operate        = action("start and stop runs, or acknowledge incidents", heartbeat.OperatorToken, heartbeat.OwnerToken)
+	Configure      = action("change a heartbeat or resolve its incidents", heartbeat.OwnerToken)
+	Wake           = action("wake a heartbeat", heartbeat.OperatorToken, heartbeat.OwnerToken, heartbeat.TriggerToken)
+	ReportActivity = action("report activity", heartbeat.OwnerToken, heartbeat.TriggerToken)
+)
+
+// Roles lists the roles that allow the action.
+func (a Action) Roles() []string {
+	names := []string{string(heartbeat.AdminToken)}
+	for _, role := range a.roles {
+		names = append(names, string(role))
+	}
+	return names
+}
+
+// Can reports whether the caller's role allows an action.
+func (c Caller) Can(a Action) bool {
+	return c.Role == heartbeat.AdminToken || slices.Contains(a.roles, c.Role)
+}
+
+// May refuses an action that the caller's role does not allow.
+func (c Caller) May(a Action) error {
+	if !c.Can(a) {
+		return heartbeat.Errorf(heartbeat.CodeForbidden, "a token with the role %s may not %s", c.Role, a.what)
+	}
+	return nil
+}
+
+// mayIn refuses an action in a workspace, and an id that no workspace can have.
+func (c Caller) mayIn(a Action, workspaceID string) error {
+	if err := c.mayTouch(a, workspaceID); err != nil {
+		return err
+	}
+	return checkID(workspaceID)
+}
+
+// mayTouch refuses an action on something that belongs to a workspace, or to none.
+func (c Caller) mayTouch(a Action, workspaceID string) error {
+	if err := c.May(a); err != nil {
+		return err
+	}
+	if scope := c.Scope(); scope != "" && scope != workspaceID {
+		return heartbeat.Errorf(heartbeat.CodeForbidden, "this token reaches only the workspace %q", scope)
+	}
+	return nil
+}
+
+var idPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,63}$`)
+
+func checkID(id string) error {
+	if id == heartbeat.ReservedWorkspace {
+		return heartbeat.Invalidf("id", "%q is reserved; choose another", id)
+	}
+	if !idPattern.MatchString(id) {
+		return heartbeat.Invalidf("id", "%q is not a workspace id: use 1 to 64 of a-z 0-9 . _ - and start with a letter or digit", text.Line(id, 80))
+	}
+	return nil
+}

@@ -1,0 +1,76 @@
+package service
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/live"
+)
+
+// keepAlive is the longest that a stream stays silent, so that proxies keep it open.
+const keepAlive = 15 * time.Second
+
+// Follow sends the events that the caller may see, from after lastID if that is
+// set, until ctx ends, the token is revoked or send fails. It calls send at once
+// and then at least every keepAlive, if need be without events, and each time
+// with the id from which to resume.
+func (s *Service) Follow(ctx context.Context, who Caller, lastID string, send func(events []live.Event, lastID string) error) error {
+	if err := who.May(Read); err != nil {
+		return err
+	}
+	hub := s.db.Hub()
+	if lastID == "" {
+		lastID = hub.Latest()
+	}
+	// The token may have been revoked since it was checked, so start as if the bell had rung.
+	rung := make(chan struct{})
+	close(rung)
+	var revoked <-chan struct{} = rung
+	quiet := time.NewTimer(keepAlive)
+	defer quiet.Stop()
+	for due := true; ; {
+		news := hub.Rung(live.BellEvents)
+		events := hub.Since(lastID)
+		select {
+		case <-revoked:
+			revoked = hub.Rung(live.BellTokens)
+			if err := s.stillValid(ctx, who); err != nil {
+				return err
+			}
+		default:
+		}
+		if len(events) > 0 {
+			lastID = events[len(events)-1].ID
+		}
+		if events = slices.DeleteFunc(events, who.blindTo); len(events) > 0 || due {
+			if err := send(events, lastID); err != nil {
+				return err
+			}
+			quiet.Reset(keepAlive)
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-news:
+			due = false
+		case <-revoked:
+			due = false
+		case <-quiet.C:
+			due = true
+		}
+	}
+}
+
+func (s *Service) stillValid(ctx context.Context, who Caller) (err error) {
+	if who.hash != "" {
+		_, err = s.byHash(ctx, who.hash)
+	}
+	return err
+}
+
+func (c Caller) blindTo(e live.Event) bool {
+	forAll := e.Type == heartbeat.EventReset || e.Type == heartbeat.EventPauseChanged
+	return c.Scope() != "" && e.WorkspaceID != c.Scope() && !forAll
+}

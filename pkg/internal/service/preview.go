@@ -1,0 +1,123 @@
+package service
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/agent"
+	"github.com/systole/systole/pkg/internal/prompt"
+	"github.com/systole/systole/pkg/internal/pulse"
+	"github.com/systole/systole/pkg/internal/store"
+)
+
+const (
+	previewRuns = 5
+	// previewConversation stands for the id that a real run would get.
+	previewConversation = "00000000-0000-7000-8000-000000000000"
+
+	// Until a heartbeat has runs to go by, one is taken to be a single call with
+	// this much beside the prompts.
+	bytesPerToken = 4
+	toolTokens    = 600
+	answerTokens  = 300
+	sampleRuns    = 20
+)
+
+// Preview shows what a run would be sent, with the unsaved changes of a JSON body. It calls no model and stores nothing.
+func (s *Service) Preview(ctx context.Context, who Caller, id string, body []byte) (p heartbeat.Preview, err error) {
+	// A template can read any file of the workspace, so trying one out is for those who could save it.
+	need := Configure
+	if body = bytes.TrimSpace(body); len(body) == 0 || string(body) == "{}" {
+		need = Read
+	}
+	h, err := s.heartbeat(ctx, who, need, id)
+	if err != nil {
+		return p, err
+	}
+	old := h.Config
+	if h.Config, err = s.patch(ctx, &h, body); err != nil {
+		return p, err
+	}
+	globals, err := s.db.Read(ctx).Globals()
+	if err != nil {
+		return p, err
+	}
+	prompts, err := s.runner.Resolve(ctx, &h, globals, previewConversation, nil)
+	if errors.Is(err, prompt.ErrNoTask) {
+		prompts.Warnings = append(prompts.Warnings, "Beats are skipped, because "+err.Error()+".")
+	} else if heartbeat.CodeOf(err) == heartbeat.CodeInternal {
+		return p, heartbeat.Errorf(heartbeat.CodeInvalid, "%v", err)
+	} else if err != nil {
+		return p, err
+	}
+	p = heartbeat.Preview{
+		SystemPrompt: prompts.System, TaskPrompt: prompts.Task, Model: s.model(&h), NextRuns: nextRuns(h, old),
+		EstimatedInputTokens: int64(len(prompts.System)+len(prompts.Task)+bytesPerToken-1) / bytesPerToken,
+		Warnings:             []string{},
+	}
+	for _, warning := range slices.Concat(prompts.Warnings, s.warnings(&h)) {
+		p.Warnings = append(p.Warnings, s.Redact(warning))
+	}
+	return p, s.project(ctx, &h, &p)
+}
+
+// nextRuns lists the coming beats as if the config were saved and enabled, and runs took no time.
+func nextRuns(h store.Heartbeat, old heartbeat.Config) []heartbeat.Time {
+	now, schedule := time.Now(), pulse.Schedule(&h)
+	h.Config.Enabled = true
+	pulse.Reconfigure(&h, old, now)
+	next := h.NextFireAt
+	if next.Before(now) {
+		next = schedule.Next(now)
+	}
+	times := []heartbeat.Time{}
+	for ; !next.IsZero() && len(times) < previewRuns; next = schedule.Next(next) {
+		times = append(times, heartbeat.At(next))
+	}
+	return times
+}
+
+func (s *Service) warnings(h *store.Heartbeat) (warnings []string) {
+	model := s.model(h)
+	if model == agent.DryRun {
+		warnings = append(warnings, "The model is dry/run, which calls no model and only echoes the prompts. Set model to use a real one.")
+	} else if err := s.modelCheck(h)("model", model); err != nil {
+		warnings = append(warnings, err.Error())
+	} else if !s.runner.Budget.Metered(model) {
+		warnings = append(warnings, fmt.Sprintf("The model %s has no price per token, so its cost is unknown and only dayTokens holds it.", model))
+	}
+	return warnings
+}
+
+// project works out what a month would cost if no beat were skipped.
+func (s *Service) project(ctx context.Context, h *store.Heartbeat, p *heartbeat.Preview) error {
+	beats := pulse.Schedule(h).PerMonth(time.Now())
+	var capped *float64
+	p.BindingCap, capped = s.runner.Budget.Binding(h, p.Model, beats)
+
+	runs, _, err := s.db.Read(ctx).Runs(store.RunFilter{WorkspaceID: h.ID}, store.Page{Limit: sampleRuns})
+	runs = slices.DeleteFunc(runs, func(r heartbeat.Run) bool {
+		return r.Status != heartbeat.StatusCompleted || r.Model != p.Model || r.CostUSD == nil
+	})
+	var each float64
+	for _, run := range runs {
+		each += *run.CostUSD / float64(len(runs))
+	}
+	if len(runs) == 0 {
+		price, priced := s.runner.Budget.Price(p.Model)
+		if !priced {
+			return err
+		}
+		each = price.Cost(heartbeat.Usage{InputTokens: p.EstimatedInputTokens + toolTokens, OutputTokens: answerTokens}).USD()
+	}
+	p.ProjectedMonthlyUSD = new(store.Dollars(each * float64(beats)).USD())
+	if capped != nil && *p.ProjectedMonthlyUSD > *capped {
+		p.Warnings = append(p.Warnings, fmt.Sprintf("At this pace the cap %s is reached, and further beats are skipped.", p.BindingCap))
+	}
+	return err
+}

@@ -1,0 +1,50 @@
+package service
+
+import (
+	"context"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/prompt"
+	"github.com/systole/systole/pkg/internal/runner"
+	"github.com/systole/systole/pkg/internal/store"
+)
+
+// SystemPrompt returns the global template.
+func (s *Service) SystemPrompt(ctx context.Context, who Caller) (string, error) {
+	if err := who.May(Read); err != nil {
+		return "", err
+	}
+	globals, err := s.db.Read(ctx).Globals()
+	return runner.Template(globals), err
+}
+
+// SetSystemPrompt replaces the global template.
+func (s *Service) SetSystemPrompt(ctx context.Context, who Caller, template string) error {
+	if err := who.May(Administer); err != nil {
+		return err
+	}
+	if err := prompt.Check(template); err != nil {
+		return heartbeat.Invalidf("template", "%v", err)
+	}
+	return s.db.Write(ctx, func(tx *store.Tx) error {
+		return tx.ChangeGlobals(func(g *store.Globals) { g.Template = &template })
+	})
+}
+
+// Models lists the models to offer, and names the default. An owner gets those that the workspace is allowed.
+func (s *Service) Models(ctx context.Context, who Caller) (models []string, serverDefault string, err error) {
+	if err := who.May(Read); err != nil {
+		return nil, "", err
+	}
+	models = []string{s.runner.DefaultModel}
+	if catalog, ok := s.runner.Orchestrator.(heartbeat.Catalog); ok {
+		models = append([]string{}, catalog.Models()...)
+	}
+	if who.Scope() != "" {
+		var h store.Heartbeat
+		if h, err = s.db.Read(ctx).Heartbeat(who.Scope()); h.Allow.Models != nil {
+			models = h.Allow.Models
+		}
+	}
+	return models, s.runner.DefaultModel, err
+}

@@ -1,0 +1,191 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/pulse"
+	"github.com/systole/systole/pkg/internal/runner"
+	"github.com/systole/systole/pkg/internal/store"
+)
+
+const maxTitleBytes = 200
+
+// Listed is a workspace with the state of its heartbeat.
+type Listed struct {
+	heartbeat.Workspace
+	Enabled bool `json:"enabled"`
+	// Model is the one that its runs ask first.
+	Model   string            `json:"model"`
+	NextRun heartbeat.NextRun `json:"nextRun"`
+}
+
+// Workspaces lists by id the workspaces that the caller may see. A search keeps those whose id or title contains it.
+func (s *Service) Workspaces(ctx context.Context, who Caller, search string, p store.Page) (listed []Listed, next string, err error) {
+	if err := who.May(Read); err != nil {
+		return nil, "", err
+	}
+	read := s.db.Read(ctx)
+	hs := make([]store.Heartbeat, 1)
+	if who.Scope() != "" {
+		hs[0], err = read.Heartbeat(who.Scope())
+	} else {
+		hs, next, err = read.Heartbeats(search, p)
+	}
+	if err != nil {
+		return nil, "", err
+	}
+	globals, err := read.Globals()
+	listed = make([]Listed, len(hs))
+	for i := range hs {
+		h := &hs[i]
+		listed[i] = Listed{Workspace: h.Workspace, Enabled: h.Config.Enabled, Model: s.model(h), NextRun: s.describe(h, globals)}
+	}
+	return listed, next, err
+}
+
+// Workspace returns a workspace.
+func (s *Service) Workspace(ctx context.Context, who Caller, id string) (heartbeat.Workspace, error) {
+	if err := who.mayIn(Read, id); err != nil {
+		return heartbeat.Workspace{}, err
+	}
+	h, err := s.db.Read(ctx).Heartbeat(id)
+	return h.Workspace, err
+}
+
+// WorkspaceSettings is what an admin sets on a workspace.
+type WorkspaceSettings struct {
+	Title         string            `json:"title"`
+	DefaultCwd    *string           `json:"defaultCwd"`
+	Tools         heartbeat.Grants  `json:"tools"`
+	Allow         heartbeat.Allow   `json:"allow"`
+	BudgetCeiling *heartbeat.Budget `json:"budgetCeiling"`
+}
+
+// SetWorkspace creates a workspace, or updates the [WorkspaceSettings] that the JSON body gives.
+func (s *Service) SetWorkspace(ctx context.Context, who Caller, id string, body []byte) (w heartbeat.Workspace, err error) {
+	if err := who.mayIn(Administer, id); err != nil {
+		return w, err
+	}
+	// What the body gives is checked on its own, as that may wait for a disk.
+	var given WorkspaceSettings
+	if err := s.Decode(body, &given); err != nil {
+		return w, err
+	}
+	if err := s.checkWorkspace(given); err != nil {
+		return w, err
+	}
+	err = s.db.Write(ctx, func(tx *store.Tx) error {
+		h, err := tx.HeartbeatOrNew(id)
+		if err != nil {
+			return err
+		}
+		set := WorkspaceSettings{h.Title, h.DefaultCwd, h.Tools, h.Allow, h.BudgetCeiling}
+		if err := s.Decode(body, &set); err != nil {
+			return err
+		}
+		h.Title, h.DefaultCwd, h.Tools, h.Allow, h.BudgetCeiling = set.Title, set.DefaultCwd, set.Tools, set.Allow, set.BudgetCeiling
+		if strings.TrimSpace(h.Title) == "" {
+			h.Title = id
+		}
+		pulse.ReconsiderWake(&h, tx.Now)
+		w = h.Workspace
+		return tx.SaveHeartbeat(&h)
+	})
+	return w, err
+}
+
+func (s *Service) checkWorkspace(w WorkspaceSettings) error {
+	if len(w.Title) > maxTitleBytes {
+		return heartbeat.Invalidf("title", "must be at most %d bytes", maxTitleBytes)
+	}
+	if w.DefaultCwd != nil {
+		if err := s.checkDir(*w.DefaultCwd); err != nil {
+			return err
+		}
+	}
+	for _, grant := range w.Tools {
+		if err := s.checkGrant(grant); err != nil {
+			return err
+		}
+	}
+	if w.BudgetCeiling != nil {
+		return checkBudget("budgetCeiling", *w.BudgetCeiling)
+	}
+	return nil
+}
+
+func (s *Service) checkDir(dir string) error {
+	if !filepath.IsAbs(dir) {
+		return heartbeat.Invalidf("defaultCwd", "%q is not an absolute path", dir)
+	}
+	info, err := os.Stat(dir)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && !info.IsDir() {
+		return heartbeat.Invalidf("defaultCwd", "%q is not an existing directory on the server", dir)
+	} else if err != nil {
+		return heartbeat.Invalidf("defaultCwd", "%v", err)
+	}
+	// Comparing files, not names, sees through links and letter case.
+	for inner := s.opts.DataDir; ; inner = filepath.Dir(inner) {
+		if other, err := os.Stat(inner); err == nil && os.SameFile(info, other) {
+			return heartbeat.Invalidf("defaultCwd", "%q contains the data folder, with its tokens; choose another directory, or move the data folder", dir)
+		}
+		if inner == filepath.Dir(inner) {
+			return nil
+		}
+	}
+}
+
+func (s *Service) checkGrant(grant string) error {
+	switch kind, arg, _ := strings.Cut(grant, ":"); {
+	case grant == heartbeat.GrantRead || grant == heartbeat.GrantWrite || grant == heartbeat.GrantShell:
+	case kind == heartbeat.GrantHTTP:
+		if u, err := url.Parse("http://" + arg); err != nil || u.Hostname() == "" || u.Host != arg || strings.Contains(arg, "*") {
+			return heartbeat.Invalidf("tools", "%q must name one host, as in http:example.com or http:localhost:8080", grant)
+		}
+	case kind == heartbeat.GrantMCP:
+		if !slices.Contains(s.opts.MCPNames, arg) {
+			return heartbeat.Invalidf("tools", "%q names no server; add [mcp.%s] to the settings file", grant, arg)
+		}
+	default:
+		return heartbeat.Invalidf("tools", "%q is not a grant; use read, write, shell, http:HOST or mcp:NAME", grant)
+	}
+	return nil
+}
+
+// DeleteWorkspace stops a workspace's run, revokes its tokens, and removes it with its history. Its spend stays.
+func (s *Service) DeleteWorkspace(ctx context.Context, who Caller, id string) error {
+	if err := who.mayIn(Administer, id); err != nil {
+		return err
+	}
+	// Half a deletion helps nobody, so it goes on if the caller leaves.
+	ctx = context.WithoutCancel(ctx)
+	if _, err := s.PauseWorkspace(ctx, who, id, true); err != nil {
+		return err
+	}
+	if err := s.runner.Stop(ctx, runner.Target{WorkspaceID: id}); err != nil {
+		return err
+	}
+	for more := true; more; {
+		err := s.db.Write(ctx, func(tx *store.Tx) (err error) {
+			if _, err := tx.Heartbeat(id); err != nil {
+				return err
+			}
+			if more, err = tx.ForgetHistory(id); more || err != nil {
+				return err
+			}
+			return tx.DeleteWorkspace(id)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return os.RemoveAll(filepath.Join(s.runner.OwnDirs, id))
+}

@@ -1,0 +1,119 @@
+// Package settings reads the settings file: what belongs to the process, as
+// opposed to what is set over REST.
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/systole/systole/pkg/internal/agent/backend"
+	"github.com/systole/systole/pkg/internal/text"
+)
+
+// Settings is the content of the file.
+type Settings struct {
+	DefaultModel    string   `toml:"default_model"`
+	AllowedOrigins  []string `toml:"allowed_origins"`
+	DefaultNotify   []string `toml:"default_notify"`
+	LivenessPingURL string   `toml:"liveness_ping_url"`
+
+	Providers map[string]backend.Provider  `toml:"providers"`
+	Prices    map[string]Price             `toml:"prices"`
+	Channels  map[string]Channel           `toml:"channels"`
+	MCP       map[string]backend.MCPServer `toml:"mcp"`
+	Limits    Limits                       `toml:"limits"`
+	Plugins   Plugins                      `toml:"plugins"`
+
+	// Path is the file that was read, if any.
+	Path string `toml:"-"`
+}
+
+// Price is in dollars per million tokens. A cache price that is left out is that of the input.
+type Price struct {
+	Input      *float64 `toml:"input"`
+	Output     *float64 `toml:"output"`
+	CacheRead  *float64 `toml:"cache_read"`
+	CacheWrite *float64 `toml:"cache_write"`
+}
+
+// Channel is a shoutrrr URL, or the variable that holds one.
+type Channel struct {
+	URL    string `toml:"url"`
+	URLEnv string `toml:"url_env"`
+}
+
+// Limits holds the caps on the whole server.
+type Limits struct {
+	MaxConcurrentRuns int      `toml:"max_concurrent_runs"`
+	RetentionDays     int      `toml:"retention_days"`
+	DayUSD            *float64 `toml:"day_usd"`
+	MonthUSD          *float64 `toml:"month_usd"`
+}
+
+// Plugins governs the health checks of plugins.
+type Plugins struct {
+	HealthInterval Duration `toml:"health_interval"`
+	HealthTimeout  Duration `toml:"health_timeout"`
+}
+
+// Duration is written as in "30s".
+type Duration struct{ time.Duration }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (d *Duration) UnmarshalText(b []byte) (err error) {
+	if d.Duration, err = time.ParseDuration(string(b)); err != nil || d.Duration <= 0 {
+		return fmt.Errorf("%q is not a length of time such as \"30s\"", b)
+	}
+	return nil
+}
+
+// Default returns the settings of a server without a file.
+func Default() Settings {
+	return Settings{
+		Limits:  Limits{MaxConcurrentRuns: 16, RetentionDays: 90},
+		Plugins: Plugins{HealthInterval: Duration{30 * time.Second}, HealthTimeout: Duration{5 * time.Second}},
+	}
+}
+
+// Load reads and checks a settings file.
+func Load(path string) (Settings, error) {
+	s := Default()
+	file, err := os.ReadFile(path)
+	if err != nil {
+		return s, fmt.Errorf("read the settings: %w", err)
+	}
+	if err := toml.NewDecoder(strings.NewReader(text.Decode(file))).DisallowUnknownFields().Decode(&s); err != nil {
+		return s, located(path, err)
+	}
+	s.Path = path
+	for name, p := range s.Providers {
+		p.Name = name
+		s.Providers[name] = p
+	}
+	if err := s.check(); err != nil {
+		return s, fmt.Errorf("%s: %w", path, err)
+	}
+	return s, nil
+}
+
+// located puts the line in front of an error. It quotes none of the file, which may hold secrets.
+func located(path string, err error) error {
+	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
+		errs := make([]error, len(unknown.Errors))
+		for i, e := range unknown.Errors {
+			line, _ := e.Position()
+			errs[i] = fmt.Errorf("%s: line %d: unknown key %q", path, line, strings.Join(e.Key(), "."))
+		}
+		return errors.Join(errs...)
+	}
+	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ := bad.Position()
+		return fmt.Errorf("%s: line %d: %w", path, line, err)
+	}
+	return fmt.Errorf("%s: %w", path, err)
+}

@@ -1,0 +1,95 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"strings"
+
+	"github.com/systole/systole/pkg/internal/app"
+	"github.com/systole/systole/pkg/internal/datadir"
+	"github.com/systole/systole/pkg/internal/delivery"
+	"github.com/systole/systole/pkg/internal/service"
+	"github.com/systole/systole/pkg/internal/settings"
+	"github.com/systole/systole/pkg/internal/store"
+)
+
+// configure reads the settings file, and makes its channels.
+func (s *Server) configure(parts *app.Options, opts Options) error {
+	parts.Settings = settings.Default()
+	if opts.ConfigFile != "" {
+		path, err := filepath.Abs(opts.ConfigFile)
+		if err != nil {
+			return err
+		}
+		if parts.Settings, err = settings.Load(path); err != nil {
+			return err
+		}
+	}
+	parts.Settings.DefaultModel = cmp.Or(opts.Model, parts.Settings.DefaultModel)
+	s.secrets.Add(parts.Settings.LivenessPingURL) // whoever has it can fake a sign of life
+
+	parts.Channels = map[string]delivery.Sender{}
+	for name, channel := range parts.Settings.Channels {
+		address := channel.URL
+		if channel.URLEnv != "" {
+			if address = strings.TrimSpace(opts.Getenv(channel.URLEnv)); address == "" {
+				return fmt.Errorf("channels.%s: the variable %s is not set", name, channel.URLEnv)
+			}
+		}
+		var err error
+		if parts.Channels[name], err = delivery.Shoutrrr(address, s.secrets); err != nil {
+			return fmt.Errorf("channels.%s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// openData takes the data folder, and opens the admin token and the database.
+func (s *Server) openData(ctx context.Context, parts *app.Options, opts Options) error {
+	dir, err := datadir.Find(opts.DataDir, opts.Getenv)
+	if err != nil {
+		return err
+	}
+	dir, unlock, err := dir.Lock()
+	if err != nil {
+		return err
+	}
+	s.dir, s.closers = dir, append(s.closers, unlock)
+
+	if s.token, err = adminToken(dir, strings.TrimSpace(opts.Token)); err != nil {
+		return fmt.Errorf("keep the admin token: %w", err)
+	}
+	s.secrets.Add(s.token)
+	parts.DataDir, parts.AdminToken = string(dir), s.token
+
+	if opts.DatabaseURL == "" {
+		parts.DB, err = store.OpenSQLite(ctx, dir.Path(datadir.Database))
+	} else {
+		s.secrets.Add(opts.DatabaseURL)
+		if u, err := url.Parse(opts.DatabaseURL); err == nil {
+			password, _ := u.User.Password()
+			s.secrets.Add(password)
+		}
+		parts.DB, err = store.OpenPostgres(ctx, opts.DatabaseURL)
+	}
+	if err != nil {
+		return err
+	}
+	s.closers = append(s.closers, parts.DB.Close)
+	return nil
+}
+
+func adminToken(dir datadir.Dir, given string) (string, error) {
+	if given != "" {
+		return given, nil
+	}
+	token, err := dir.Read(datadir.Token)
+	if err != nil || token != "" {
+		return token, err
+	}
+	token = service.NewSecret()
+	return token, dir.Write(datadir.Token, token)
+}
