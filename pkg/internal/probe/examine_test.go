@@ -50,7 +50,6 @@ func TestAMissingVariableIsNamedAndNothingIsAsked(t *testing.T) {
 			}
 			equal(t, "inbox", r.inbox(), "")
 			equal(t, "confirmed", r.confirmed(vendor), "")
-			equal(t, "history", len(r.history(vendor)), 1)
 		}
 	})
 }

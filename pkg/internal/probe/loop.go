@@ -98,10 +98,14 @@ func (l *loop) start(ctx context.Context, p store.Probe) {
 func (m *Monitor) follow(ctx context.Context, t target, definition string, wait time.Duration) {
 	for live.Sleep(ctx, wait, nil) {
 		p, err := m.checkAndRecord(ctx, t, definition, func(*store.Tx, *store.Probe) {})
-		wait = t.pause(p)
-		if err != nil {
+		switch {
+		case err != nil:
 			m.report(ctx, err, t.name)
 			wait = min(t.interval, recheckPause)
+		case p.Unset:
+			return // the environment stays as it is until a restart
+		default:
+			wait = t.pause(p)
 		}
 	}
 }

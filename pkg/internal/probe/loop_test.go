@@ -41,11 +41,13 @@ func TestThreeBadChecksTenSecondsApartOpenAnIncidentAndAGoodOneResolvesIt(t *tes
 		equal(t, "inbox after three", r.inbox(), "probe:shop critical open")
 		pass(time.Hour)
 		equal(t, "checks, back at the interval", w.count("shop"), 4+12)
+		equal(t, "looks at a vendor that is not configured", len(r.history("fly")), 1)
 
 		w.set("shop", up)
 		pass(5 * time.Minute)
 		equal(t, "inbox", r.inbox(), "probe:shop critical resolved")
 		equal(t, "changes", r.changes(start), ">healthy healthy>unhealthy unhealthy>healthy")
+		equal(t, "notices", r.notices("ops"), 2)
 		equal(t, "wakes", [3]int64{r.wakes("web"), r.wakes("api"), r.wakes("other")}, [3]int64{2, 2, 0})
 	})
 }
@@ -72,9 +74,7 @@ func TestAnOutageThatChangesItsStatusIsOneIncident(t *testing.T) {
 		equal(t, "changes", r.changes(start), ">degraded degraded>unhealthy unhealthy>unknown")
 		equal(t, "inbox", r.inbox(), "probe:shop warning open")
 		equal(t, "wakes", r.wakes("web"), 3)
-		open, err := r.opts.DB.Read(t.Context()).OpenIncidents("", heartbeat.SourceProbe)
-		r.ok(err)
-		equal(t, "channels", fmt.Sprint(open[0].Channels), "[ops pager]")
+		equal(t, "notices, of opening and of getting worse", [2]int{r.notices("ops"), r.notices("pager")}, [2]int{2, 2})
 	})
 }
 
@@ -117,7 +117,7 @@ func TestAnotherNodeAnswersFromFreshSnapshotsAndStartsRechecks(t *testing.T) {
 		equal(t, "services", node.services(), unsetVendors+" shop:unhealthy")
 		stop()
 		pass(11 * time.Minute)
-		equal(t, "services, once stale", node.services(), "")
+		equal(t, "services, once stale", node.services(), unsetVendors)
 	})
 }
 
@@ -173,6 +173,7 @@ func TestRemovingAProbeEndsItsChecksHistoryAndIncident(t *testing.T) {
 		pass(time.Hour)
 		equal(t, "checks", w.count("shop"), before)
 		equal(t, "inbox", r.inbox(), "probe:shop critical resolved")
+		equal(t, "notices, with none of a recovery", r.notices("ops"), 1)
 		equal(t, "services", r.services(), unsetVendors)
 		r.define("shop", site("moved"))
 		pass(0)

@@ -152,7 +152,11 @@ func (m *Monitor) current(p store.Probe) bool {
 		return p.CheckedBy == m.id
 	}
 	t, err := m.target(p)
-	return err == nil && time.Since(p.Latest.LastCheckAt.Time) <= 2*t.interval+ceiling
+	if err != nil {
+		return false
+	}
+	stillUnset := p.Unset && t.unset != nil // that is found once, and does not age
+	return stillUnset || time.Since(p.Latest.LastCheckAt.Time) <= 2*t.interval+ceiling
 }
 
 // States returns what a gate needs to know of the probes that it watches.

@@ -65,13 +65,8 @@ func (m *Monitor) checkAndRecord(ctx context.Context, t target, definition strin
 func (m *Monitor) record(tx *store.Tx, p *store.Probe, r result) error {
 	s := r.snapshot
 	s.LastCheckAt = heartbeat.At(tx.Now)
-	// Most servers leave most vendors unset. That is worth one entry for each start.
-	repeated := r.unset && p.CheckedBy == m.id && p.Latest != nil && p.Latest.Error != nil && *p.Latest.Error == *s.Error
-	p.Latest, p.CheckedBy = &s, m.id
+	p.Latest, p.CheckedBy, p.Unset = &s, m.id, r.unset
 	tx.Announce(heartbeat.EventProbeChecked, "", s)
-	if repeated {
-		return nil
-	}
 	if err := tx.AddSnapshot(s); err != nil {
 		return err
 	}

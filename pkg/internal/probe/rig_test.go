@@ -139,6 +139,13 @@ func (r *rig) wakes(workspace string) int64 {
 	return h.Wakes
 }
 
+func (r *rig) notices(channel string) int {
+	r.t.Helper()
+	n, err := r.opts.DB.Read(r.t.Context()).Backlog(store.ToChannel(channel))
+	r.ok(err)
+	return n
+}
+
 func serve(t *testing.T, h http.HandlerFunc) string {
 	server := httptest.NewServer(h)
 	t.Cleanup(server.Close)

@@ -22,6 +22,8 @@ type ProbeState struct {
 	Latest *heartbeat.Snapshot `json:"latest,omitempty"`
 	// CheckedBy tells the process that made the latest check from all others.
 	CheckedBy string `json:"checkedBy,omitempty"`
+	// Unset says that the latest check found variables missing, and asked nothing.
+	Unset bool `json:"unset,omitempty"`
 
 	// Confirmed is empty until a status is first confirmed.
 	Confirmed heartbeat.Condition `json:"confirmed,omitempty"`
