@@ -22,15 +22,18 @@ var (
 func credentials(service string, u *url.URL) []string {
 	password, _ := u.User.Password()
 	found := []string{password}
-	places := u.Path
+	places := u.Path + " " + password
 	if service != "smtp" { // its user is an address
 		places += " " + u.User.Username()
 	}
 	if slices.Contains([]string{"ifttt", "notifiarr", "pushbullet", "pushover", "slack", "teams", "wecom"}, service) {
 		places += " " + u.Host
 	}
-	if service == "discord" {
+	switch service {
+	case "discord":
 		found = append(found, u.User.Username())
+	case "slack": // its token has three parts, which its own URLs join in another way
+		places = strings.ReplaceAll(places, "-", " ")
 	}
 	for _, word := range urlWord.FindAllString(places, -1) {
 		if len(word) >= 20 || len(word) >= 8 && strings.ContainsAny(word, "0123456789") {
@@ -48,10 +51,13 @@ func credentials(service string, u *url.URL) []string {
 	return found
 }
 
-// conceal returns a library's error without secrets, and without the URLs that it makes from them.
-func conceal(err error, secrets *secret.Set) error {
+// conceal returns the library's error without secrets, and without any URL. In
+// a mistyped u a token may stand anywhere, so its user and path are masked too.
+func conceal(err error, u *url.URL, secrets *secret.Set) error {
 	if err == nil {
 		return nil
 	}
-	return errors.New(secrets.Redact(anyURL.ReplaceAllString(err.Error(), secret.Mask)))
+	var parts secret.Set
+	parts.Add(append(strings.Split(u.Path, "/"), u.User.Username())...)
+	return errors.New(parts.Redact(secrets.Redact(anyURL.ReplaceAllString(err.Error(), secret.Mask))))
 }

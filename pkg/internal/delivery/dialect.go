@@ -21,7 +21,7 @@ const wedge = "\u200b"
 
 var (
 	// A mention is "@" at the start of a word, or a crowd's name anywhere, which spares e-mail addresses.
-	atMention = regexp.MustCompile(`(?i)\B@[\pL\pN*_&!]|@(?:everyone|here|(?:channel|all|room)\b)`)
+	atMention = regexp.MustCompile(`(?i)\B@[\pL\pN*_&!]|@(?:everyone|here|(?:channel|all|room)(?:\b|_))`)
 	// These are the mentions of Slack, Discord, Google Chat, Lark and Teams.
 	tagMention  = regexp.MustCompile(`(?i)<(?:[!@#]|users/|at\b)`)
 	punctuation = regexp.MustCompile("[\\\\`*_~#|!\\[\\]]")
@@ -50,7 +50,7 @@ func compose(service string, n store.Notice) (string, types.Params) {
 	case "telegram":
 		return plain(whole, 3900), types.Params{"parsemode": "None"}
 	case "smtp":
-		return wrap(plain(body, 64<<10)), types.Params{"title": mime.QEncoding.Encode("utf-8", title), "usehtml": "no"}
+		return wrap(plain(body, 64<<10)), types.Params{"title": mime.QEncoding.Encode("utf-8", title)}
 	case "generic":
 		return plain(body, 64<<10), types.Params{"title": title}
 	case "bark", "gotify", "join", "ntfy", "opsgenie", "pushbullet":

@@ -16,9 +16,10 @@ import (
 const MaxBacklog = 10_000
 
 const (
-	sendTimeout = 15 * time.Second
-	firstRetry  = time.Second
-	lastRetry   = 5 * time.Minute
+	sendTimeout   = 15 * time.Second
+	recordTimeout = 5 * time.Second
+	firstRetry    = time.Second
+	lastRetry     = 5 * time.Minute
 	// trimPause spaces the counting of backlogs. The writes that add to one never count it.
 	trimPause = time.Second
 )
@@ -181,7 +182,7 @@ func (c *Courier) settle(tx *store.Tx, to store.Receiver, parcel store.Parcel, r
 // moment, because an outcome that is lost means sending the same thing again.
 func (c *Courier) persist(ctx context.Context, fn func(*store.Tx) error) error {
 	for {
-		writeCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), troublePause)
+		writeCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordTimeout)
 		err := c.opts.DB.Write(writeCtx, fn)
 		cancel()
 		if err == nil || ctx.Err() != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nicholas-fedor/shoutrrr/pkg/router"
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/chat/discord"
+	"github.com/nicholas-fedor/shoutrrr/pkg/services/email/smtp"
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/push/ntfy"
 	"github.com/nicholas-fedor/shoutrrr/pkg/services/specialized/generic"
 	"github.com/nicholas-fedor/shoutrrr/pkg/types"
@@ -33,7 +34,7 @@ func Shoutrrr(rawURL string, secrets *secret.Set) (Sender, error) {
 	secrets.Add(credentials(name, u)...)
 	t := target{service: name, url: *u}
 	if err := guarded(t.check); err != nil {
-		return nil, conceal(err, secrets)
+		return nil, conceal(err, u, secrets)
 	}
 	return func(ctx context.Context, id string, n store.Notice) error {
 		if err := ctx.Err(); err != nil {
@@ -44,7 +45,7 @@ func Shoutrrr(rawURL string, secrets *secret.Set) (Sender, error) {
 		go func() { done <- guarded(func() error { return t.send(ctx, id, n) }) }()
 		select {
 		case err := <-done:
-			return conceal(err, secrets)
+			return conceal(err, u, secrets)
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -125,6 +126,8 @@ func (t target) send(ctx context.Context, id string, n store.Notice) error {
 		s.SetHTTPClient(client)
 	case *discord.Service:
 		s.HTTPClient = client
+	case *smtp.Service:
+		s.Config.UseHTML = false // the library would not escape the text
 	}
 	if params == nil {
 		params = types.Params{}
