@@ -91,8 +91,8 @@ func TestBadSettingsAreNamed(t *testing.T) {
 	withMCP.MCP = map[string]backend.MCPServer{"github": {}}
 	for want, opts := range map[string]agent.Options{
 		`unknown provider "nobody"`: {Env: env, DefaultModel: "nobody/small"},
-		"providers.work: kind":    {Env: env, Providers: []backend.Provider{{Name: "work", Kind: "claude"}}},
-		"mcp.github: give either": {Env: withMCP},
+		"providers.work: kind":      {Env: env, Providers: []backend.Provider{{Name: "work", Kind: "claude"}}},
+		"mcp.github: give either":   {Env: withMCP},
 	} {
 		if _, err := agent.New(opts); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
