@@ -208,7 +208,7 @@ func TestAProbeThatLosesItsCredentialsClosesItsIncident(t *testing.T) {
 }
 
 func TestTheIntervalComesFromTheEnvironment(t *testing.T) {
-	for value, checks := range map[string]int{"": 3, " 60 ": 11, "5m": 3, "0": 3, "-1": 3, "99999999999999": 3} {
+	for value, checks := range map[string]int{"": 3, "60\n": 11, "5m": 3, "0": 3, "-1": 3, "99999999999999": 3} {
 		bubble(t, func(t *testing.T, r *rig, w *web) {
 			var log bytes.Buffer
 			r.another(func(o *probe.Options) {
