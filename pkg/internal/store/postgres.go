@@ -2,81 +2,120 @@ package store
 
 import (
 	"context"
-	"database/sql"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"strconv"
 	"strings"
+	"sync"
+	"time"
 
-	_ "github.com/jackc/pgx/v5/stdlib" // the "pgx" driver
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 
 	"github.com/systole/systole/pkg/internal/live"
+	"github.com/systole/systole/pkg/internal/text"
 )
 
-const postgresConnections = 16
-
-// postgres runs each write in a transaction of its own.
+// postgres is a pool of connections to a database that other nodes may use too.
 type postgres struct {
-	pgConn
-	pool *sql.DB
-	hub  *live.Hub
+	pool    *pgxpool.Pool
+	sockets *sockets
+	hub     *live.Hub
+	// origin marks this node's notifications.
+	origin string
+	// queries maps a query to its form with numbered placeholders.
+	queries sync.Map
+
+	queue chan *request
+	quit  chan struct{}
+	lanes sync.WaitGroup
 }
 
-// OpenPostgres connects to the database at url, and migrates it as needed.
+// OpenPostgres connects to the database at url, and migrates it as needed. It
+// hears of other nodes' commits only through a [Link].
 func OpenPostgres(ctx context.Context, url string) (*DB, error) {
-	pool, err := sql.Open("pgx", url)
+	e, err := connect(ctx, url)
 	if err != nil {
-		return nil, fmt.Errorf("open the database: %w", err)
+		return nil, err
 	}
-	pool.SetMaxOpenConns(postgresConnections)
-	pool.SetMaxIdleConns(postgresConnections)
-	if err := migrate(ctx, pool, goose.DialectPostgres, "postgres"); err != nil {
-		return nil, errors.Join(err, pool.Close())
+	if err := e.migrate(ctx); err != nil {
+		e.pool.Close()
+		return nil, err
 	}
-	e := &postgres{pgConn: pgConn{pool}, pool: pool, hub: live.NewHub()}
+	for range writeLanes {
+		e.lanes.Go(e.lane)
+	}
 	return &DB{engine: e, hub: e.hub}, nil
 }
 
-func (e *postgres) write(ctx context.Context, fn func(*Tx) error) error {
-	sqlTx, err := e.pool.BeginTx(ctx, nil)
+func connect(ctx context.Context, url string) (*postgres, error) {
+	e := &postgres{sockets: &sockets{}, hub: live.NewHub(), origin: rand.Text(), queue: make(chan *request), quit: make(chan struct{})}
+	config, err := poolConfig(url, e.sockets)
 	if err != nil {
-		return failing(err)
+		return nil, err
 	}
-	defer func() { _ = sqlTx.Rollback() }() // does nothing after a commit
-	tx := newTx(ctx, pgConn{sqlTx})
-	tx.sql = sqlTx
-	if err := call(fn, tx); err != nil {
+	if e.pool, err = pgxpool.NewWithConfig(ctx, config); err != nil {
+		return nil, err
+	}
+	if err := e.pool.Ping(ctx); err != nil {
+		e.pool.Close()
+		return nil, fmt.Errorf("cannot use PostgreSQL; check that it is running, and the URL's host, database, user and password: %w", err)
+	}
+	return e, nil
+}
+
+func (e *postgres) migrate(ctx context.Context) error {
+	return e.inTurn(ctx, func() error {
+		db := stdlib.OpenDBFromPool(e.pool)
+		return errors.Join(migrate(ctx, db, goose.DialectPostgres, "postgres"), db.Close())
+	})
+}
+
+// inTurn runs a change of the schema while no other node runs one.
+func (e *postgres) inTurn(ctx context.Context, change func() error) error {
+	conn, err := e.dedicated(ctx)
+	if err != nil {
 		return err
 	}
-	if err := sqlTx.Commit(); err != nil {
-		return failing(err)
+	defer conn.Close(ctx) // and with it the lock
+	if _, err := conn.Exec(ctx, `SELECT pg_advisory_lock(hashtext(current_schema() || ' schema'))`); err != nil {
+		return fmt.Errorf("wait for another node's migration: %w", err)
 	}
-	tx.release(e.hub)
+	return change()
+}
+
+// dedicated takes a connection out of the pool for good. The caller closes it.
+func (e *postgres) dedicated(ctx context.Context) (*pgx.Conn, error) {
+	conn, err := e.pool.Acquire(ctx)
+	if err != nil {
+		return nil, failing(err)
+	}
+	return conn.Hijack(), nil
+}
+
+func (e *postgres) query(ctx context.Context, query string, args []any) (cursor, error) {
+	rows, err := e.pool.Query(ctx, e.numbered(query), storable(args)...)
+	return pgRows{Rows: rows}, err
+}
+
+func (e *postgres) failure(ctx context.Context) error { return failing(e.pool.Ping(ctx)) }
+
+func (e *postgres) close() error {
+	// A database that has fallen silent must not keep the process from ending.
+	defer time.AfterFunc(connectTimeout, e.sockets.sever).Stop()
+	close(e.quit)
+	e.lanes.Wait()
+	e.pool.Close()
 	return nil
 }
 
-func (e *postgres) failure(ctx context.Context) error { return failing(e.pool.PingContext(ctx)) }
-
-func (e *postgres) close() error { return e.pool.Close() }
-
-// pgConn numbers the placeholders. The driver prepares each query once.
-type pgConn struct {
-	on interface {
-		QueryContext(context.Context, string, ...any) (*sql.Rows, error)
-		ExecContext(context.Context, string, ...any) (sql.Result, error)
+func (e *postgres) numbered(query string) string {
+	if known, ok := e.queries.Load(query); ok {
+		return known.(string)
 	}
-}
-
-func (c pgConn) query(ctx context.Context, query string, args []any) (*sql.Rows, error) {
-	return c.on.QueryContext(ctx, numbered(query), args...)
-}
-
-func (c pgConn) exec(ctx context.Context, query string, args []any) (sql.Result, error) {
-	return c.on.ExecContext(ctx, numbered(query), args...)
-}
-
-func numbered(query string) string {
 	var b strings.Builder
 	for i, part := range strings.Split(query, "?") {
 		if i > 0 {
@@ -84,5 +123,36 @@ func numbered(query string) string {
 		}
 		b.WriteString(part)
 	}
+	e.queries.Store(query, b.String())
 	return b.String()
+}
+
+// storable replaces what PostgreSQL refuses in a text and SQLite does not. A
+// stray byte would otherwise look like a failing database.
+func storable(args []any) []any {
+	values := make([]any, len(args))
+	for i, arg := range args {
+		if s, ok := arg.(*string); ok && s != nil {
+			arg = *s
+		}
+		if s, ok := arg.(string); ok {
+			arg = text.Clean(s)
+		}
+		values[i] = arg
+	}
+	return values
+}
+
+// pgRows is a [cursor], which may be the end of a batch.
+type pgRows struct {
+	pgx.Rows
+	batch pgx.BatchResults
+}
+
+func (r pgRows) Close() error {
+	r.Rows.Close()
+	if r.batch == nil {
+		return nil
+	}
+	return r.batch.Close()
 }

@@ -10,7 +10,15 @@ import (
 
 // querier runs a query whose placeholders are written "?".
 type querier interface {
-	query(ctx context.Context, query string, args []any) (*sql.Rows, error)
+	query(ctx context.Context, query string, args []any) (cursor, error)
+}
+
+// cursor walks the rows of a query.
+type cursor interface {
+	Next() bool
+	Scan(into ...any) error
+	Err() error
+	Close() error
 }
 
 // Reader reads, inside a transaction or outside. It is good for one operation.

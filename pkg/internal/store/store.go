@@ -117,7 +117,7 @@ func (s *statements) get(ctx context.Context, query string) (*sql.Stmt, error) {
 	return stmt, nil
 }
 
-func (s *statements) query(ctx context.Context, query string, args []any) (*sql.Rows, error) {
+func (s *statements) query(ctx context.Context, query string, args []any) (cursor, error) {
 	stmt, err := s.get(ctx, query)
 	if err != nil {
 		return nil, err

@@ -21,8 +21,8 @@ type Tx struct {
 	Now time.Time
 
 	conn conn
-	// sql is set on PostgreSQL, where writes run side by side and must lock what they read.
-	sql   *sql.Tx
+	// pg is set on PostgreSQL, where writes run side by side and must lock what they read.
+	pg    *pipeline
 	wrote bool
 	effects
 	memo
@@ -56,7 +56,7 @@ func (tx *Tx) Ring(bell live.Bell) { tx.bells = append(tx.bells, bell) }
 // Lock makes writes that name the same lock take turns. It is for data that
 // belongs to no one heartbeat; take it after the heartbeat.
 func (tx *Tx) Lock(name string) error {
-	if tx.sql == nil {
+	if tx.pg == nil {
 		return nil // SQLite has one writer
 	}
 	return tx.exec(`SELECT pg_advisory_xact_lock(hashtext(current_schema() || ?))`, name)
@@ -64,15 +64,18 @@ func (tx *Tx) Lock(name string) error {
 
 // locking returns the clause that locks the rows of a SELECT, where that is needed.
 func (tx *Tx) locking(clause string) string {
-	if tx.sql == nil {
+	if tx.pg == nil {
 		return ""
 	}
 	return " " + clause
 }
 
+// exec runs a statement whose result is not needed. PostgreSQL gets it together
+// with the next one, so its error may come from that one, or from the commit.
 func (tx *Tx) exec(query string, args ...any) error {
-	_, err := tx.change(query, args...)
-	return err
+	tx.wrote = true
+	_, err := tx.conn.exec(tx.ctx, query, args)
+	return failing(err)
 }
 
 // change runs a statement and returns how many rows it changed.

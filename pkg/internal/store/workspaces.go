@@ -32,7 +32,7 @@ func (r Reader) Heartbeat(id string) (Heartbeat, error) {
 // Heartbeat returns a workspace's heartbeat, and keeps other writes off the
 // workspace until this one is over.
 func (tx *Tx) Heartbeat(id string) (Heartbeat, error) {
-	if tx.sql != nil {
+	if tx.pg != nil {
 		// Apart from the read, which then sees all that the lock's last holder wrote.
 		if err := tx.exec(`SELECT 1 FROM pulses WHERE workspace_id = ? FOR UPDATE`, id); err != nil {
 			return Heartbeat{}, err

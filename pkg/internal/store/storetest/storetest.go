@@ -2,23 +2,71 @@
 package storetest
 
 import (
+	"context"
+	"crypto/rand"
+	"net/url"
+	"os"
 	"path/filepath"
+	"strings"
 	"testing"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/systole/systole/pkg/internal/store"
 )
 
+// Variable holds the URL of a PostgreSQL server. While it is set, [New] and [Open] use that in place of SQLite.
+const Variable = "SYSTOLE_TEST_POSTGRES"
+
 // New makes an empty database, and returns a function that opens it. The caller closes what that returns.
 func New(t testing.TB) (open func() *store.DB) {
-	path := filepath.Join(t.TempDir(), "systole.db")
+	t.Helper()
+	engine, place := store.OpenSQLite, filepath.Join(t.TempDir(), "systole.db")
+	if server := os.Getenv(Variable); server != "" {
+		// The pool would otherwise reconnect for each hour of virtual time.
+		engine, place = store.OpenPostgres, Schema(t, server)+"&pool_max_conn_lifetime=99999h&pool_max_conn_idle_time=99999h&pool_health_check_period=99999h"
+	}
 	return func() *store.DB {
 		t.Helper()
-		db, err := store.OpenSQLite(t.Context(), path)
+		db, err := engine(t.Context(), place)
 		if err != nil {
 			t.Fatal(err)
 		}
 		return db
 	}
+}
+
+// Schema makes an empty schema on a PostgreSQL server, and returns a URL that
+// leads to it. The schema is dropped when the test ends.
+func Schema(t testing.TB, server string) string {
+	t.Helper()
+	u, err := url.Parse(server)
+	if err != nil {
+		t.Fatal(err)
+	}
+	name := "test_" + strings.ToLower(rand.Text()[:12])
+	Exec(t, server, "CREATE SCHEMA "+name)
+	t.Cleanup(func() { Exec(t, server, "DROP SCHEMA "+name+" CASCADE") })
+	params := u.Query()
+	params.Set("search_path", name)
+	u.RawQuery = params.Encode()
+	return u.String()
+}
+
+// Exec runs SQL that must succeed on PostgreSQL, and returns how many rows it found or changed.
+func Exec(t testing.TB, url, sql string, args ...any) int64 {
+	t.Helper()
+	ctx := context.Background() // the test's own has ended by the time of its cleanup
+	conn, err := pgx.Connect(ctx, url)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close(ctx)
+	tag, err := conn.Exec(ctx, sql, args...)
+	if err != nil {
+		t.Fatalf("%s: %v", sql, err)
+	}
+	return tag.RowsAffected()
 }
 
 // Open returns an empty database that is closed when the test ends.
