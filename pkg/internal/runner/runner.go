@@ -5,6 +5,7 @@ import (
 	"context"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -44,6 +45,8 @@ type Options struct {
 // Runner runs the beats of one server.
 type Runner struct {
 	Options
+
+	interrupted atomic.Bool
 
 	mu       sync.Mutex
 	flights  map[*beat]struct{}
@@ -89,6 +92,9 @@ func (r *Runner) launch(b *beat) bool {
 	}
 	ctx, cancel := context.WithCancelCause(context.Background())
 	b.cancel = cancel
+	if r.interrupted.Load() {
+		cancel(stopCause(heartbeat.ReasonInterrupted))
+	}
 	r.flights[b] = struct{}{}
 	r.wg.Go(func() {
 		defer r.land(b)

@@ -40,8 +40,26 @@ func (r *Runner) cancel(cause stopCause, t Target) {
 	}
 }
 
-// Interrupt stops this server's beats at once, as when it can no longer prove that they are its own.
-func (r *Runner) Interrupt() { r.cancel(stopCause(heartbeat.ReasonInterrupted), everyBeat) }
+// Interrupt stops this server's beats at once, as when it can no longer prove
+// that they are its own. Until [Runner.Resume], new ones are stopped as they come.
+func (r *Runner) Interrupt() {
+	r.interrupted.Store(true)
+	r.cancel(stopCause(heartbeat.ReasonInterrupted), everyBeat)
+}
+
+// Resume ends what [Runner.Interrupt] began.
+func (r *Runner) Resume() { r.interrupted.Store(false) }
+
+// Tickets returns the claims of the beats that this server has under way.
+func (r *Runner) Tickets() map[store.Ticket]bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	tickets := make(map[store.Ticket]bool, len(r.flights))
+	for b := range r.flights {
+		tickets[store.Ticket{WorkspaceID: b.workspaceID, Claim: b.claim}] = true
+	}
+	return tickets
+}
 
 // Stop stops beats, on whichever server they are, and returns when they and their processes are gone.
 func (r *Runner) Stop(ctx context.Context, t Target) error {
