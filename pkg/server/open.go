@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/url"
 	"path/filepath"
 	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/systole/systole/pkg/internal/app"
 	"github.com/systole/systole/pkg/internal/datadir"
@@ -68,18 +69,26 @@ func (s *Server) openData(ctx context.Context, parts *app.Options, opts Options)
 	if opts.DatabaseURL == "" {
 		parts.DB, err = store.OpenSQLite(ctx, dir.Path(datadir.Database))
 	} else {
-		s.secrets.Add(opts.DatabaseURL)
-		if u, err := url.Parse(opts.DatabaseURL); err == nil {
-			password, _ := u.User.Password()
-			s.secrets.Add(password)
-		}
-		parts.DB, err = store.OpenPostgres(ctx, opts.DatabaseURL)
+		parts.Cluster = true
+		parts.DB, err = s.openPostgres(ctx, opts)
 	}
 	if err != nil {
 		return err
 	}
 	s.closers = append(s.closers, parts.DB.Close)
 	return nil
+}
+
+func (s *Server) openPostgres(ctx context.Context, opts Options) (*store.DB, error) {
+	// The driver also knows a password that is a parameter, a variable or in a file.
+	if config, err := pgconn.ParseConfig(opts.DatabaseURL); err == nil && config.Password != "" {
+		s.secrets.Add(opts.DatabaseURL)
+		s.secrets.Add(config.Password)
+	}
+	if strings.TrimSpace(opts.Token) == "" && !opts.NoAuth {
+		s.log.Warn().Msg("the admin token is known only to this node; give every node the same SYSTOLE_TOKEN")
+	}
+	return store.OpenPostgres(ctx, opts.DatabaseURL)
 }
 
 func adminToken(dir datadir.Dir, given string) (string, error) {

@@ -17,6 +17,7 @@ import (
 	"github.com/systole/systole/pkg/heartbeat"
 	"github.com/systole/systole/pkg/internal/agent"
 	"github.com/systole/systole/pkg/internal/api"
+	"github.com/systole/systole/pkg/internal/cluster"
 	"github.com/systole/systole/pkg/internal/delivery"
 	"github.com/systole/systole/pkg/internal/gate"
 	"github.com/systole/systole/pkg/internal/health"
@@ -41,6 +42,9 @@ const Grace = 5 * time.Second
 // Options are what the service is made from.
 type Options struct {
 	DB *store.DB
+	// Cluster makes this server one node of those on DB, which must be PostgreSQL.
+	// Its loops then wait on sockets, so it cannot run in virtual time.
+	Cluster bool
 	// DataDir is absolute and free of links, and this process has it to itself.
 	DataDir    string
 	Settings   settings.Settings
@@ -64,27 +68,22 @@ type App struct {
 	opts       Options
 	runner     *runner.Runner
 	scheduler  *scheduler.Scheduler
+	node       *cluster.Node // nil for a server that is alone
 	courier    *delivery.Courier
 	health     *health.Checker
 	endStreams context.CancelFunc
 }
 
-// New wires the service, and clears up after a server that died on this data.
+// New wires the service, and clears up after a server that died on this data. Call [App.Run] next.
 func New(ctx context.Context, opts Options) (a *App, err error) {
 	a = &App{opts: opts, health: &health.Checker{DB: opts.DB, Secrets: opts.Secrets, Started: time.Now()}}
 	desk := incident.Desk{DefaultNotify: opts.Settings.DefaultNotify}
 	if a.runner, err = a.newRunner(desk); err != nil {
 		return nil, err
 	}
-	executor, err := scheduler.NewLocal(ctx, a.runner, opts.Settings.Limits.MaxConcurrentRuns)
-	if err != nil {
-		return nil, err
-	}
 	if err := a.runner.RetryCredentials(ctx); err != nil {
 		return nil, err
 	}
-	a.scheduler = scheduler.New(opts.DB, a.runner.Node, executor, opts.Log)
-	a.health.Stalled = a.scheduler.Stalled
 	a.courier = delivery.New(delivery.Options{
 		DB: opts.DB, Desk: desk, Channels: opts.Channels, Secrets: opts.Secrets, Log: opts.Log,
 		HealthInterval: opts.Settings.Plugins.HealthInterval.Duration, HealthTimeout: opts.Settings.Plugins.HealthTimeout.Duration,
@@ -107,8 +106,29 @@ func New(ctx context.Context, opts Options) (a *App, err error) {
 		return nil, err
 	}
 	a.Handler = router
+	if err := ui.Register(router, a.Service); err != nil {
+		return nil, err
+	}
+	// This comes last, because a node that has joined has to leave.
+	if err := a.schedule(ctx); err != nil {
+		return nil, err
+	}
 	a.health.SetServing(true)
-	return a, ui.Register(router, a.Service)
+	return a, nil
+}
+
+// schedule makes the due loop, with the executor that suits the server.
+func (a *App) schedule(ctx context.Context) error {
+	if a.opts.Cluster {
+		return a.join(ctx)
+	}
+	executor, err := scheduler.NewLocal(ctx, a.runner, a.opts.Settings.Limits.MaxConcurrentRuns)
+	if err != nil {
+		return err
+	}
+	a.scheduler = scheduler.New(a.opts.DB, a.runner.Node, executor, a.opts.Log)
+	a.health.Stalled = a.scheduler.Stalled
+	return nil
 }
 
 func (a *App) newRunner(desk incident.Desk) (*runner.Runner, error) {
@@ -133,7 +153,9 @@ func (a *App) newRunner(desk incident.Desk) (*runner.Runner, error) {
 		DB: opts.DB, Node: store.NewID(), Orchestrator: orchestrator,
 		DefaultModel: cmp.Or(opts.Settings.DefaultModel, agent.DryRun), OwnDirs: filepath.Join(opts.DataDir, "workspaces"),
 		Prompts: &prompt.Builder{Files: files, Procs: procs}, Gate: &gate.Gate{Files: files, Procs: procs},
-		Probes: probe.New(probe.Options{DB: opts.DB, Desk: desk, Getenv: opts.Getenv, Secrets: opts.Secrets, Transport: opts.Transport, Log: opts.Log}),
+		Probes: probe.New(probe.Options{
+			DB: opts.DB, Desk: desk, Getenv: opts.Getenv, Secrets: opts.Secrets, Transport: opts.Transport, Shared: opts.Cluster, Log: opts.Log,
+		}),
 		Budget: keeper, Desk: desk, Secrets: opts.Secrets, Metrics: metrics.New(), Log: opts.Log,
 	}), nil
 }
@@ -144,7 +166,11 @@ func (a *App) Run(ctx context.Context) {
 	// These go on through the grace, so that the last runs' notices still leave.
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var loops sync.WaitGroup
-	loops.Go(func() { a.chores(background) })
+	if a.node == nil {
+		loops.Go(func() { a.chores(background) })
+	} else {
+		loops.Go(func() { a.serveCluster(ctx, background) })
+	}
 	if url := a.opts.Settings.LivenessPingURL; url != "" {
 		loops.Go(func() { a.health.Ping(background, &http.Client{Transport: a.opts.Transport}, url, a.opts.Log) })
 	}

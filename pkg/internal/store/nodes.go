@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -85,9 +86,10 @@ func (tx *Tx) Take(node string, tickets []Ticket) ([]Heartbeat, error) {
 	for i, t := range tickets {
 		ids[i], claims[i] = t.WorkspaceID, t.Claim
 	}
-	const ticketed = `WHERE (p.workspace_id, p.claim) IN (SELECT * FROM unnest(CAST(? AS TEXT[]), CAST(? AS TEXT[]))) AND p.node = ?`
-	if err := tx.exec(`UPDATE pulses p SET node = ?, rev = rev + 1 `+ticketed, node, ids, claims, Queued); err != nil {
-		return nil, err
-	}
-	return all(tx.Reader, heartbeatColumns, selectHeartbeat+ticketed, ids, claims, node)
+	return all(tx.returning(), heartbeatColumns, `
+		WITH taken AS (
+			UPDATE pulses SET node = ?, rev = rev + 1
+			WHERE (workspace_id, claim) IN (SELECT * FROM unnest(CAST(? AS TEXT[]), CAST(? AS TEXT[]))) AND node = ?
+			RETURNING *)`+strings.Replace(selectHeartbeat, "FROM pulses p", "FROM taken p", 1),
+		node, ids, claims, Queued)
 }

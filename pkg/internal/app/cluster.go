@@ -1,0 +1,27 @@
+package app
+
+import (
+	"context"
+
+	"github.com/systole/systole/pkg/internal/cluster"
+	"github.com/systole/systole/pkg/internal/scheduler"
+	"github.com/systole/systole/pkg/internal/store"
+)
+
+// join makes the server a node, whose due loop claims beats for whichever node has room.
+func (a *App) join(ctx context.Context) (err error) {
+	a.node, err = cluster.Join(ctx, cluster.Options{Runner: a.runner, Limit: a.opts.Settings.Limits.MaxConcurrentRuns, Chores: a.chores})
+	if err != nil {
+		return err
+	}
+	a.scheduler = scheduler.New(a.opts.DB, store.Queued, a.node, a.opts.Log)
+	a.health.Stalled = func() bool { return a.node.CutOff() || a.scheduler.Stalled() }
+	return nil
+}
+
+// serveCluster takes beats until working ends, and keeps their lease until member does.
+func (a *App) serveCluster(working, member context.Context) {
+	a.node.Work(working)
+	<-member.Done()
+	a.node.Leave()
+}
