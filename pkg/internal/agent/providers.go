@@ -27,6 +27,8 @@ type provider struct {
 	configured bool
 	// refused says that its credentials failed on last use.
 	refused atomic.Bool
+	// prerequisites is the back end's Check, cached.
+	prerequisites check
 }
 
 func newBackend(p backend.Provider, env backend.Env) backend.Backend {
@@ -68,7 +70,8 @@ func newProviders(configured []backend.Provider, env backend.Env) (map[string]*p
 	providers := map[string]*provider{}
 	add := func(p backend.Provider) *provider {
 		registerSecrets(env, p.APIKeyEnv, p.PassEnv)
-		providers[p.Name] = &provider{Provider: p, Backend: newBackend(p, env)}
+		b := newBackend(p, env)
+		providers[p.Name] = &provider{Provider: p, Backend: b, prerequisites: cached(b.Check)}
 		return providers[p.Name]
 	}
 	vendors := builtIn(env.Getenv)
@@ -128,7 +131,7 @@ func (r *Router) Diagnose(ctx context.Context) []backend.Diagnostic {
 }
 
 func (p *provider) diagnose(ctx context.Context) []backend.Diagnostic {
-	found := p.Check(ctx)
+	found := p.prerequisites(ctx)
 	// Credentials that are missing explain a refusal.
 	missing := slices.ContainsFunc(found, func(d backend.Diagnostic) bool { return d.Condition == heartbeat.Degraded })
 	if p.refused.Load() && !missing {

@@ -38,7 +38,9 @@ func newRouter(opts Options, procs *proc.Keeper, files workdir.Guard, keeper *bu
 		provider, _, _ := strings.Cut(model, "/")
 		switch kind := router.Kind(provider); {
 		case (kind == backend.KindClaudeCode || kind == backend.KindCodex) && len(s.Providers[provider].PassEnv) == 0:
-			return budget.BySubscription // a key can reach it in no other way
+			return budget.ByTokens // a key can reach it in no other way
+		case kind == backend.KindCommand:
+			return budget.ByTokens // it reports no usage, so no price applies
 		case kind == backend.KindClaudeCode:
 			return budget.ByAgent
 		}

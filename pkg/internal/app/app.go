@@ -147,7 +147,7 @@ func (a *App) newRunner(desk incident.Desk) (*runner.Runner, error) {
 		if err != nil {
 			return nil, err
 		}
-		orchestrator, a.health.Diagnose = router, health.Cached(router.Diagnose)
+		orchestrator, a.health.Diagnose = router, router.Diagnose
 	}
 	return runner.New(runner.Options{
 		DB: opts.DB, Node: store.NewID(), Orchestrator: orchestrator,

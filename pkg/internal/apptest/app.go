@@ -76,9 +76,6 @@ func (a *App) Up() {
 	a.App, a.stop = started, func() {
 		cancel()
 		<-done
-		if err := db.Close(); err != nil {
-			a.T.Error(err)
-		}
 	}
 }
 
@@ -86,7 +83,21 @@ func (a *App) Up() {
 func (a *App) Down() {
 	if a.stop != nil {
 		a.stop()
-		a.stop = nil
+		a.closeDB()
+	}
+}
+
+// Crash takes the database away first, so that the product stores no more than it would after kill -9.
+func (a *App) Crash() {
+	stop := a.stop
+	a.closeDB()
+	stop()
+}
+
+func (a *App) closeDB() {
+	a.stop = nil
+	if err := a.Options.DB.Close(); err != nil {
+		a.T.Error(err)
 	}
 }
 

@@ -24,8 +24,8 @@ const (
 	ByPrice Billing = iota
 	// ByAgent is for an agent that reports dollars itself.
 	ByAgent
-	// BySubscription costs nothing per call, so only tokens count.
-	BySubscription
+	// ByTokens is for calls whose cost cannot be known, as on a subscription.
+	ByTokens
 )
 
 // Keeper holds spending to the caps.
@@ -50,7 +50,7 @@ func (k *Keeper) tariff(call heartbeat.Call) tariff {
 	if k.Billing != nil {
 		billing = k.Billing(call.Model)
 	}
-	if call.Subscription || billing == BySubscription {
+	if call.Subscription || billing == ByTokens {
 		return tariff{}
 	}
 	price, priced := k.Prices.Of(call.Model)

@@ -74,27 +74,3 @@ func (c *Checker) checkCore(ctx context.Context) (running int, diagnostics []bac
 	}
 	return running, diagnostics
 }
-
-// CacheFor is how long the result of a check of prerequisites stands.
-const CacheFor = 30 * time.Second
-
-// Cached returns a check that runs at most once in [CacheFor], however many ask at once.
-func Cached(check func(context.Context) []backend.Diagnostic) func(context.Context) []backend.Diagnostic {
-	// A channel, because those who wait for a slow check must be able to give up.
-	turn := make(chan struct{}, 1)
-	var last []backend.Diagnostic
-	var checkedAt time.Time
-	return func(ctx context.Context) []backend.Diagnostic {
-		select {
-		case turn <- struct{}{}:
-			defer func() { <-turn }()
-		case <-ctx.Done():
-			return nil
-		}
-		if checkedAt.IsZero() || time.Since(checkedAt) >= CacheFor {
-			// The others share this check, so it outlives its caller.
-			last, checkedAt = check(context.WithoutCancel(ctx)), time.Now()
-		}
-		return last
-	}
-}
