@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"testing"
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
@@ -71,4 +72,19 @@ func (r *receiver) heard() ([]heartbeat.Event, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Clone(r.events), r.refused
+}
+
+// await waits for the last of these events, and wants the others before it, in order and once each.
+func (r *receiver) await(t *testing.T, want ...heartbeat.EventType) (events []heartbeat.Event) {
+	t.Helper()
+	apptest.Eventually(t, fmt.Sprint("the plugin has heard ", want), func() bool {
+		all, err := r.heard()
+		must(t, err)
+		events = slices.DeleteFunc(all, func(e heartbeat.Event) bool { return !slices.Contains(want, e.Type) })
+		return len(events) > 0 && events[len(events)-1].Type == want[len(want)-1]
+	})
+	if !slices.EqualFunc(events, want, func(e heartbeat.Event, kind heartbeat.EventType) bool { return e.Type == kind }) {
+		t.Fatalf("the plugin heard %s, want %v", events, want)
+	}
+	return events
 }

@@ -31,10 +31,13 @@ func newWorkDir(t *testing.T) workDir {
 	return dir
 }
 
-func (d workDir) processes() (pids []int) {
-	links, _ := filepath.Glob("/proc/[0-9]*/cwd") // the pattern is valid
+func (d workDir) processes() []int { return processesWith("cwd", string(d)) }
+
+// processesWith lists the live processes whose link of this name in /proc leads to path.
+func processesWith(name, path string) (pids []int) {
+	links, _ := filepath.Glob("/proc/[0-9]*/" + name) // the pattern is valid
 	for _, link := range links {
-		if cwd, _ := os.Readlink(link); cwd == string(d) {
+		if target, _ := os.Readlink(link); target == path {
 			pid, _ := strconv.Atoi(strings.Split(link, "/")[2])
 			pids = append(pids, pid)
 		}
