@@ -1,47 +1,181 @@
-// Package cli is the systole command.
+// Package cli is the systole command: serve, and the commands that call a server.
 package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
+	"regexp"
+	"slices"
 	"syscall"
 
 	"github.com/alecthomas/kong"
 
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/secret"
 	"github.com/systole/systole/pkg/server"
 )
 
-type serveCmd struct {
-	Listen      string `default:"127.0.0.1:7272"`
-	DataDir     string
-	Config      string
-	Model       string
-	NoAuth      bool
-	DatabaseURL string
+// exitCode ends a command that has said all there is to say.
+type exitCode int
+
+const (
+	exitError   exitCode = 1
+	exitUsage   exitCode = 2
+	exitAlert   exitCode = 3
+	exitFailed  exitCode = 4
+	exitStopped exitCode = 5
+)
+
+func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
+
+// usageError is a mistake in the command line.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+type globals struct {
+	DataDir string `env:"SYSTOLE_DATA_DIR" placeholder:"DIR" predictor:"dir" help:"The data folder. By default, systole in your state folder."`
+	URL     string `env:"SYSTOLE_URL" placeholder:"URL" help:"The server to call. By default, the one that runs on the data folder."`
+	Token   string `env:"SYSTOLE_TOKEN" placeholder:"TOKEN" help:"The token. By default, the admin token in the data folder."`
+	JSON    bool   `help:"Print JSON, for scripts."`
 }
+
+type commands struct {
+	Globals globals `embed:"" group:"Flags of every command:"`
+
+	Serve  serveCmd  `cmd:"" group:"Start:" help:"Run the server."`
+	Init   initCmd   `cmd:"" group:"Start:" help:"Turn a folder into a working heartbeat."`
+	Doctor doctorCmd `cmd:"" group:"Start:" help:"Say what is wrong, and what to do."`
+
+	List    listCmd    `cmd:"" group:"Heartbeats:" aliases:"ls" help:"List the workspaces, with their countdowns."`
+	Show    showCmd    `cmd:"" group:"Heartbeats:" help:"Show a heartbeat's state and settings."`
+	Set     setCmd     `cmd:"" group:"Heartbeats:" help:"Change a heartbeat or its workspace."`
+	Enable  enableCmd  `cmd:"" group:"Heartbeats:" help:"Switch a heartbeat on."`
+	Disable disableCmd `cmd:"" group:"Heartbeats:" help:"Switch a heartbeat off."`
+	Preview previewCmd `cmd:"" group:"Heartbeats:" help:"Show the prompts, next runs and cost, without calling a model."`
+	Busy    busyCmd    `cmd:"" group:"Heartbeats:" help:"Hold beats back while another agent works."`
+	Delete  deleteCmd  `cmd:"" group:"Heartbeats:" help:"Remove a workspace with its history."`
+
+	Run    runCmd    `cmd:"" group:"Runs:" help:"Run a heartbeat now, and follow its transcript."`
+	Wake   wakeCmd   `cmd:"" group:"Runs:" help:"Have a heartbeat run as soon as it may."`
+	Stop   stopCmd   `cmd:"" group:"Runs:" help:"Stop a run."`
+	Runs   runsCmd   `cmd:"" group:"Runs:" help:"List runs, newest first."`
+	Logs   logsCmd   `cmd:"" group:"Runs:" help:"Print a run's transcript."`
+	Pause  pauseCmd  `cmd:"" group:"Runs:" help:"Hold a workspace, or everything."`
+	Resume resumeCmd `cmd:"" group:"Runs:" help:"Lift a pause."`
+	Usage  usageCmd  `cmd:"" group:"Runs:" help:"Show spend, tokens and runs."`
+
+	Inbox    inboxCmd    `cmd:"" group:"Watching:" help:"List, acknowledge and resolve incidents."`
+	Probes   probesCmd   `cmd:"" group:"Watching:" help:"List, add, check and remove service probes."`
+	Channels channelsCmd `cmd:"" group:"Watching:" help:"List and test the channels that get notices."`
+
+	Tokens     tokensCmd     `cmd:"" group:"Upkeep:" help:"List, create and revoke tokens."`
+	Backup     backupCmd     `cmd:"" group:"Upkeep:" help:"Copy the SQLite database to a file."`
+	Migrate    migrateCmd    `cmd:"" group:"Upkeep:" help:"Move from SQLite to PostgreSQL."`
+	Completion completionCmd `cmd:"" group:"Upkeep:" help:"Print the completion script for bash, zsh or fish."`
+	Version    versionCmd    `cmd:"" group:"Upkeep:" help:"Print the version."`
+}
+
+// Every command is one of these two.
+type (
+	// caller is run once the session has its server.
+	caller interface {
+		call(context.Context, *session) error
+	}
+	// loner needs no server, or looks for one itself.
+	loner interface {
+		run(context.Context, *session) error
+	}
+)
+
+const description = `Systole is a heartbeat scheduler for AI agents.
+
+	systole serve    # then, in another terminal and a project's folder:
+	systole init
+	systole run
+
+Inside a workspace's directory, its name may be left out.`
 
 // Main runs the command that the process's arguments name, and returns its exit code.
 func Main() int {
-	var cmd struct {
-		Serve serveCmd `cmd:""`
-	}
-	kong.Parse(&cmd, kong.DefaultEnvars("SYSTOLE"))
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	c := cmd.Serve
-	s, err := server.New(ctx, server.Options{
-		Listen: c.Listen, DataDir: c.DataDir, ConfigFile: c.Config, Model: c.Model, NoAuth: c.NoAuth,
-		DatabaseURL: c.DatabaseURL, Token: os.Getenv("SYSTOLE_TOKEN"),
-	})
+	s := &session{}
+	err := s.execute(context.Background(), os.Args[1:])
 	if err == nil {
-		fmt.Println(s.LoginURL())
-		err = s.Run(ctx)
+		err = s.writeErr
 	}
+	if err == nil {
+		return 0
+	}
+	if code, ok := errors.AsType[exitCode](err); ok {
+		return int(code)
+	}
+	s.notef("systole: %s\n", s.explain(err))
+	if _, ok := errors.AsType[usageError](err); ok {
+		return int(exitUsage)
+	}
+	return int(exitError)
+}
+
+func newParser(cmds *commands) *kong.Kong {
+	return kong.Must(cmds, kong.Name("systole"), kong.Description(description), kong.Vars{"listen": server.DefaultListen},
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, FlagsLast: true, NoExpandSubcommands: true, WrapUpperBound: 120}))
+}
+
+func (s *session) execute(ctx context.Context, args []string) error {
+	var cmds commands
+	parser := newParser(&cmds)
+	offerCompletions(ctx, parser)
+	if len(args) == 0 || args[0] == "help" {
+		args = append(args[min(len(args), 1):], "--help")
+	}
+	// The parser drops "--", and with it the line between busy's workspace and its command.
+	var wrapped []string
+	if i := slices.Index(args, "--"); i >= 0 && slices.Contains(args[:i], "busy") {
+		args, wrapped = args[:i], args[i+1:]
+	}
+	parsed, err := parser.Parse(args)
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "systole:", err)
-		return 1
+		return usagef("%w\nSee %s --help.", err, commandAt(err))
 	}
-	return 0
+	s.globals = cmds.Globals
+	selected := parsed.Selected().Target.Addr().Interface()
+	if cmd, ok := selected.(*busyRunCmd); ok {
+		cmd.command = wrapped
+	} else if len(wrapped) > 0 {
+		return usagef("%s takes no command after --", parsed.Selected().FullPath())
+	}
+	if cmd, ok := selected.(loner); ok {
+		return cmd.run(ctx, s)
+	}
+	if err := s.connect(); err != nil {
+		return err
+	}
+	return selected.(caller).call(ctx, s)
+}
+
+// commandAt names the command that the parser had reached when it failed.
+func commandAt(err error) string {
+	if failed, ok := errors.AsType[*kong.ParseError](err); ok && failed.Context != nil && failed.Context.Selected() != nil {
+		return failed.Context.Selected().FullPath()
+	}
+	return "systole"
+}
+
+// password finds the password of a database URL, which an error about a misplaced argument would repeat.
+var password = regexp.MustCompile(`(://[^\s:/@]*:)\S*(@)|(password=)[^\s&]+`)
+
+// explain words an error for someone at a terminal.
+func (s *session) explain(err error) string {
+	if heartbeat.CodeOf(err) == heartbeat.CodeUnauthorized && s.tokenAdvice != "" {
+		return s.tokenAdvice
+	}
+	return password.ReplaceAllString(err.Error(), "${1}${3}"+secret.Mask+"${2}")
+}
+
+// interruptible is for the commands that have something to finish when they are told to end.
+func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 }

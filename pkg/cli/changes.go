@@ -1,0 +1,240 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/systole/systole/pkg/client"
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/api"
+	"github.com/systole/systole/pkg/internal/service"
+	"github.com/systole/systole/pkg/internal/text"
+)
+
+// changeFlags are the settings that people change most. Each stands for one or more KEY=VALUE.
+type changeFlags struct {
+	Every    *time.Duration `xor:"when" placeholder:"30m" help:"Beat at this interval, in whole minutes or hours."`
+	Cron     *string        `xor:"when" placeholder:"SPEC" help:"Beat by this cron line."`
+	Timezone *string        `placeholder:"ZONE" help:"The zone of the cron line, active hours and the budget's days. UTC by default."`
+	Model    *string        `placeholder:"PROVIDER/ID" predictor:"model" help:"The model. Empty is the server's default."`
+	Task     *string        `xor:"task" placeholder:"TEXT" help:"The task, a template. Empty is the directory's HEARTBEAT.md."`
+	TaskFile string         `xor:"task" placeholder:"FILE" predictor:"file" help:"Read the task from a file, or from standard input with '-'."`
+	Tools    []string       `placeholder:"GRANT" predictor:"grant" help:"All that the agent may use: read, write, shell, http:HOST, mcp:NAME."`
+	Notify   []string       `placeholder:"CHANNEL" predictor:"channel" help:"The channels that get notices, as the settings file names them."`
+}
+
+// changes is what a command line asks to be saved.
+type changes struct{ workspace, config client.Fields }
+
+// parse reads the flags and then the KEY=VALUE arguments.
+func (f changeFlags) parse(assignments []string) (changes, error) {
+	ch := changes{client.Fields{}, client.Fields{}}
+	if f.Every != nil {
+		if *f.Every < time.Minute || *f.Every%time.Minute != 0 {
+			return ch, usagef("--every: %s is not a whole number of minutes, at least 1", *f.Every)
+		}
+		ch.config["intervalMinutes"], ch.config["cron"], ch.config["wakeOnly"] = f.Every.Minutes(), "", false
+	}
+	if f.Cron != nil {
+		ch.config["wakeOnly"] = false
+	}
+	if f.TaskFile != "" {
+		task, err := readText(f.TaskFile)
+		if err != nil {
+			return ch, fmt.Errorf("--task-file: %w", err)
+		}
+		f.Task = &task
+	}
+	for key, value := range map[string]*string{"cron": f.Cron, "timezone": f.Timezone, "model": f.Model, "taskPrompt": f.Task} {
+		if value != nil {
+			ch.config[key] = *value
+		}
+	}
+	if f.Tools != nil {
+		ch.workspace["tools"] = commaList(strings.Join(f.Tools, ","))
+	}
+	if f.Notify != nil {
+		ch.config["notify"] = commaList(strings.Join(f.Notify, ","))
+	}
+	for _, assignment := range assignments {
+		if err := ch.assign(assignment); err != nil {
+			return ch, err
+		}
+	}
+	return ch, nil
+}
+
+// readText reads a file, or standard input for "-", that is to fit in a request.
+func readText(path string) (string, error) {
+	file := os.Stdin
+	if path != "-" {
+		var err error
+		if file, err = os.Open(path); err != nil {
+			return "", err
+		}
+		defer file.Close()
+	}
+	content, err := io.ReadAll(io.LimitReader(file, api.MaxBody+1))
+	if len(content) > api.MaxBody {
+		return "", errors.New("the text is larger than the limit of 1 MiB")
+	}
+	return text.Decode(content), err
+}
+
+// settings maps each key that can be set, with dots for inner ones, to its type.
+func settings[T any]() map[string]reflect.Type {
+	types := map[string]reflect.Type{}
+	var walk func(prefix string, t reflect.Type)
+	walk = func(prefix string, t reflect.Type) {
+		if t.Kind() == reflect.Pointer {
+			t = t.Elem()
+		}
+		if t.Kind() != reflect.Struct {
+			return
+		}
+		for field := range t.Fields() {
+			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+			types[prefix+name] = field.Type
+			walk(prefix+name+".", field.Type)
+		}
+	}
+	walk("", reflect.TypeFor[T]())
+	return types
+}
+
+func settingNames() []string {
+	return slices.Concat(slices.Sorted(maps.Keys(settings[heartbeat.Config]())), slices.Sorted(maps.Keys(settings[service.WorkspaceSettings]())))
+}
+
+func (ch changes) assign(assignment string) error {
+	key, word, ok := strings.Cut(assignment, "=")
+	if !ok {
+		return usagef("%q is not of the form KEY=VALUE", assignment)
+	}
+	fields, t := ch.config, settings[heartbeat.Config]()[key]
+	if t == nil {
+		fields, t = ch.workspace, settings[service.WorkspaceSettings]()[key]
+	}
+	if t == nil {
+		return usagef("there is no setting %q; use one of: %s", key, strings.Join(settingNames(), ", "))
+	}
+	value := parseValue(t, word)
+	if dir, ok := value.(string); ok && key == "defaultCwd" {
+		var err error
+		if value, err = filepath.Abs(dir); err != nil {
+			return err
+		}
+	}
+	if outer, inner, nested := strings.Cut(key, "."); nested {
+		object, ok := fields[outer].(client.Fields)
+		if !ok {
+			object = client.Fields{}
+		}
+		fields[outer], fields, key = object, object, inner
+	}
+	fields[key] = value
+	return nil
+}
+
+// parseValue reads a word as a setting's type suggests. What does not fit is left for the server to refuse.
+func parseValue(t reflect.Type, word string) any {
+	switch {
+	case t.Kind() == reflect.String:
+		return word
+	case word == "null" || word == "" && t.Kind() == reflect.Pointer:
+		return nil
+	case t.Kind() == reflect.Pointer:
+		return parseValue(t.Elem(), word)
+	case t.Kind() == reflect.Slice && (!strings.HasPrefix(word, "[") || !json.Valid([]byte(word))):
+		return commaList(word)
+	case json.Valid([]byte(word)):
+		return json.RawMessage(word)
+	}
+	return word
+}
+
+func commaList(words string) []string {
+	items := []string{}
+	for item := range strings.SplitSeq(words, ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
+// keepSiblings fills in the rest of an object of which only some keys were
+// given, where the server would replace the whole.
+func (ch changes) keepSiblings(ctx context.Context, s *session, id string) error {
+	current, err := s.api.Config(ctx, id)
+	if err != nil {
+		return err
+	}
+	for key, old := range map[string]any{"gate": current.Gate, "activeHours": current.ActiveHours} {
+		if given, ok := ch.config[key].(client.Fields); ok {
+			merged := fieldsOf(old)
+			maps.Copy(merged, given)
+			ch.config[key] = merged
+		}
+	}
+	return nil
+}
+
+// fieldsOf returns the JSON fields of one of the vocabulary's structs, which always encode. Nil has none.
+func fieldsOf(v any) client.Fields {
+	var decoded client.Fields
+	doc, _ := json.Marshal(v)
+	_ = json.Unmarshal(doc, &decoded)
+	fields := client.Fields{}
+	maps.Copy(fields, decoded)
+	return fields
+}
+
+// save stores the changes, or none of them. Old is nil for a new workspace.
+func (ch changes) save(ctx context.Context, s *session, id string, old *heartbeat.Workspace) error {
+	if err := ch.keepSiblings(ctx, s, id); err != nil {
+		return err
+	}
+	// The workspace goes first, because its grants decide what the config may name.
+	touched := old == nil || len(ch.workspace) > 0
+	var saved heartbeat.Workspace
+	var err error
+	if touched {
+		if saved, err = s.api.SetWorkspace(ctx, id, ch.workspace); err != nil {
+			return err
+		}
+	}
+	if len(ch.config) > 0 {
+		if _, err = s.api.SetConfig(ctx, id, ch.config); err != nil && touched {
+			return errors.Join(err, ch.undo(ctx, s, id, old))
+		}
+	}
+	if _, granted := ch.workspace["tools"]; granted && saved.Tools.Has(heartbeat.GrantShell) {
+		s.warn(service.ShellWarning)
+	}
+	return err
+}
+
+func (ch changes) undo(ctx context.Context, s *session, id string, old *heartbeat.Workspace) (err error) {
+	if old == nil {
+		err = s.api.DeleteWorkspace(ctx, id)
+	} else {
+		before := fieldsOf(old)
+		maps.DeleteFunc(before, func(key string, _ any) bool { _, changed := ch.workspace[key]; return !changed })
+		_, err = s.api.SetWorkspace(ctx, id, before)
+	}
+	if err != nil {
+		return fmt.Errorf("the workspace itself was saved, and that could not be undone: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,64 @@
+package cli
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/systole/systole/pkg/internal/delivery"
+)
+
+type channelsCmd struct {
+	List channelsListCmd `cmd:"" group:"Commands:" default:"1" help:"List the channels, with backlog and last error. The word 'list' may be left out."`
+	Test channelsTestCmd `cmd:"" group:"Commands:" help:"Send a test notice."`
+}
+
+func (channelsCmd) Help() string {
+	return `Channels are defined in the server's settings file.
+
+Examples:
+
+	systole channels
+	systole channels test ops`
+}
+
+func (s *session) channels(ctx context.Context) ([]delivery.Channel, error) {
+	var reply struct {
+		Channels []delivery.Channel `json:"channels"`
+	}
+	err := s.api.Do(ctx, http.MethodGet, "/api/channels", nil, &reply)
+	return reply.Channels, err
+}
+
+const addChannel = "Add [channels.NAME] with a url to the settings file, and start the server with --config."
+
+type channelsListCmd struct{}
+
+func (channelsListCmd) call(ctx context.Context, s *session) error {
+	channels, err := s.channels(ctx)
+	if err != nil {
+		return err
+	}
+	return printList(s, channels, "No channels. "+addChannel, "CHANNEL,DELIVERED,BACKLOG,DROPPED,LAST ERROR", func(c delivery.Channel) []string {
+		return []string{c.Name, ago(c.LastDeliveredAt), strconv.Itoa(c.Backlog), strconv.Itoa(c.Dropped), trouble(c)}
+	})
+}
+
+func trouble(c delivery.Channel) string {
+	if !c.Configured {
+		return "it is no longer in the settings file"
+	}
+	return orZero(c.LastError)
+}
+
+type channelsTestCmd struct {
+	Name string `arg:"" predictor:"channel" help:"The channel."`
+}
+
+func (c channelsTestCmd) call(ctx context.Context, s *session) error {
+	if err := s.api.Do(ctx, http.MethodPost, "/api/channels/"+url.PathEscape(c.Name)+"/test", nil, nil); err != nil {
+		return err
+	}
+	return s.done("Sent a test notice to %s.\n", c.Name)
+}

@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"context"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/alecthomas/kong"
+	"github.com/posener/complete"
+	"github.com/willabides/kongplete"
+
+	"github.com/systole/systole/pkg/client"
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/delivery"
+)
+
+// completionTimeout keeps a slow server from freezing the prompt.
+const completionTimeout = 2 * time.Second
+
+type completionCmd struct {
+	Shell string `arg:"" enum:"bash,zsh,fish" help:"bash, zsh or fish."`
+}
+
+func (completionCmd) Help() string {
+	return `It completes commands and flags, and the server's workspaces, models, probes and channels.
+
+Examples:
+
+	source <(systole completion bash)    # in ~/.bashrc
+	source <(systole completion zsh)     # in ~/.zshrc
+	systole completion fish | source     # in ~/.config/fish/config.fish`
+}
+
+// Each script has the shell call systole with the line so far in COMP_LINE.
+const (
+	bashScript = "complete -C systole systole\n"
+	zshScript  = "(( $+functions[compdef] )) || { autoload -Uz compinit && compinit }\nautoload -Uz bashcompinit && bashcompinit\n" + bashScript
+	fishScript = "complete -c systole -f -a '(env COMP_LINE=(commandline -cp) systole)'\n"
+)
+
+func (c completionCmd) run(_ context.Context, s *session) error {
+	s.printf("%s", map[string]string{"bash": bashScript, "zsh": zshScript, "fish": fishScript}[c.Shell])
+	return nil
+}
+
+// offerCompletions prints them and exits, if it is a shell that asks.
+func offerCompletions(ctx context.Context, parser *kong.Kong) {
+	// ask offers what the server has. A failure offers nothing, since there is nowhere to show it.
+	ask := func(names func(context.Context, *session) []string) complete.PredictFunc {
+		return func(complete.Args) []string {
+			ctx, cancel := context.WithTimeout(ctx, completionTimeout)
+			defer cancel()
+			s := &session{globals: globals{DataDir: os.Getenv("SYSTOLE_DATA_DIR"), URL: os.Getenv("SYSTOLE_URL"), Token: os.Getenv("SYSTOLE_TOKEN")}}
+			if s.connect() != nil {
+				return nil
+			}
+			return names(ctx, s)
+		}
+	}
+	kongplete.Complete(parser, kongplete.WithPredictors(map[string]complete.Predictor{
+		"dir":   complete.PredictDirs("*"),
+		"file":  complete.PredictFiles("*"),
+		"grant": complete.PredictSet(heartbeat.GrantRead, heartbeat.GrantWrite, heartbeat.GrantShell),
+		"workspace": ask(func(ctx context.Context, s *session) []string {
+			all, _ := collect(s.api.Workspaces(ctx, ""), 0)
+			return namesOf(all, func(w client.Listing) string { return w.ID })
+		}),
+		"model": ask(func(ctx context.Context, s *session) []string {
+			var list modelList
+			_ = s.api.Do(ctx, http.MethodGet, "/models", nil, &list)
+			return list.Models
+		}),
+		"probe": ask(func(ctx context.Context, s *session) []string {
+			snapshots, _ := s.snapshots(ctx)
+			return namesOf(snapshots, func(snap heartbeat.Snapshot) string { return snap.Name })
+		}),
+		"channel": ask(func(ctx context.Context, s *session) []string {
+			channels, _ := s.channels(ctx)
+			return namesOf(channels, func(c delivery.Channel) string { return c.Name })
+		}),
+	}))
+}
+
+func namesOf[T any](items []T, name func(T) string) (names []string) {
+	for _, item := range items {
+		names = append(names, name(item))
+	}
+	return names
+}

@@ -1,0 +1,208 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/systole/systole/pkg/client"
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/text"
+)
+
+const (
+	// doctorReach is how many enabled heartbeats are examined when none is named.
+	doctorReach = 100
+	// healthTimeout is when a server that does not answer counts as stuck.
+	healthTimeout = 30 * time.Second
+	maxLineBytes  = 1000
+)
+
+type doctorCmd struct {
+	Workspace string `arg:"" optional:"" predictor:"workspace" help:"Examine only this heartbeat. By default, the enabled ones."`
+}
+
+func (doctorCmd) Help() string {
+	return `It calls no model. The exit code is 1 if there is a problem, and 0 if there are only warnings.
+
+Examples:
+
+	systole doctor
+	systole doctor docs`
+}
+
+type level string
+
+const (
+	levelOK      level = "ok"
+	levelWarning level = "warning"
+	levelProblem level = "problem"
+)
+
+// diagnosis is one thing that the doctor has found.
+type diagnosis struct {
+	Level   level  `json:"level"`
+	Subject string `json:"subject"`
+	Finding string `json:"finding"`
+	// Advice is empty if there is nothing to do, or the finding says it.
+	Advice string `json:"advice"`
+}
+
+type doctor struct {
+	s     *session
+	found []diagnosis
+}
+
+func (d *doctor) note(l level, subject, finding, advice string) {
+	d.found = append(d.found, diagnosis{l, subject, finding, advice})
+}
+
+// passed records a failure to look. What the token's role may not see is no problem.
+func (d *doctor) passed(subject string, err error) bool {
+	if heartbeat.CodeOf(err) == heartbeat.CodeForbidden {
+		d.note(levelWarning, subject, "not examined: "+err.Error(), "")
+	} else if err != nil {
+		d.note(levelProblem, subject, d.s.explain(err), "")
+	}
+	return err == nil
+}
+
+func (c doctorCmd) run(ctx context.Context, s *session) error {
+	d := &doctor{s: s}
+	if d.passed("server", s.connect()) && d.health(ctx) {
+		if all, err := collect(s.api.Workspaces(ctx, c.Workspace), 0); d.passed("token", err) {
+			d.note(levelOK, "token", "accepted", "")
+			d.pause(ctx)
+			d.channels(ctx)
+			d.probes(ctx)
+			d.heartbeats(ctx, all, c.Workspace)
+		}
+	}
+	var report string
+	for _, f := range d.found {
+		report += fmt.Sprintf("%-8s %s: %s\n", f.Level, f.Subject, text.Line(f.Finding, maxLineBytes))
+		if f.Advice != "" {
+			report += fmt.Sprintf("%-8s %s\n", "", f.Advice)
+		}
+	}
+	err := s.result(d.found, "%s", report)
+	if err == nil && slices.ContainsFunc(d.found, func(f diagnosis) bool { return f.Level == levelProblem }) {
+		return exitError
+	}
+	return err
+}
+
+func (d *doctor) health(ctx context.Context) (answers bool) {
+	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
+	defer cancel()
+	report, err := d.s.api.Health(ctx)
+	if err != nil {
+		d.note(levelProblem, "server", err.Error(), "Check the address, and the server's log.")
+		return false
+	}
+	if report.Status == heartbeat.Healthy {
+		d.note(levelOK, "server", fmt.Sprintf("healthy at %s, up for %s", d.s.api.URL, span(time.Duration(report.UptimeSeconds)*time.Second)), "")
+	}
+	for _, diagnostic := range report.BackendDiagnostics {
+		d.note(levelProblem, "server", diagnostic, "A change to the server's variables or settings file takes a restart.")
+	}
+	return true
+}
+
+func (d *doctor) pause(ctx context.Context) {
+	var state pauseState
+	if d.passed("pause", d.s.api.Do(ctx, http.MethodGet, "/api/pause", nil, &state)) && state.Paused {
+		d.note(levelWarning, "pause", "everything is paused", "Lift it with `systole resume --all`.")
+	}
+}
+
+func (d *doctor) channels(ctx context.Context) {
+	channels, err := d.s.channels(ctx)
+	if d.passed("channels", err) && len(channels) == 0 {
+		d.note(levelWarning, "channels", "there are none, so findings reach only the inbox", addChannel)
+	}
+	for _, c := range channels {
+		if why := trouble(c); why != "" {
+			d.note(levelProblem, "channel "+c.Name, fmt.Sprintf("%s; its backlog is %d", why, c.Backlog),
+				"Mend it in the settings file, restart, and try `systole channels test "+c.Name+"`.")
+		} else {
+			d.note(levelOK, "channel "+c.Name, "no delivery is failing", "")
+		}
+	}
+}
+
+func (d *doctor) probes(ctx context.Context) {
+	snapshots, err := d.s.snapshots(ctx)
+	d.passed("probes", err)
+	for _, snap := range snapshots {
+		if snap.Status == heartbeat.Degraded || snap.Status == heartbeat.Unhealthy {
+			d.note(levelWarning, "probe "+snap.Name, "the service is "+string(snap.Status), "See why with `systole probes check "+snap.Name+"`.")
+		}
+	}
+}
+
+func (d *doctor) heartbeats(ctx context.Context, all []client.Listing, named string) {
+	chosen := slices.DeleteFunc(all, func(w client.Listing) bool { return named == "" && !w.Enabled || named != "" && w.ID != named })
+	switch {
+	case len(chosen) == 0 && named != "":
+		d.note(levelProblem, named, "there is no such workspace", "`systole list` shows them.")
+	case len(chosen) == 0:
+		d.note(levelWarning, "heartbeats", "none is enabled", "Run `systole init` in a folder, or `systole enable WORKSPACE`.")
+	case len(chosen) > doctorReach:
+		d.note(levelWarning, "heartbeats", fmt.Sprintf("only %d of %d were examined", doctorReach, len(chosen)), "Name another with `systole doctor WORKSPACE`.")
+		chosen = chosen[:doctorReach]
+	}
+	for _, w := range chosen {
+		before := len(d.found)
+		d.state(w)
+		d.directory(w)
+		d.work(ctx, w.ID)
+		if len(d.found) == before {
+			d.note(levelOK, w.ID, prospect(w.NextRun), "")
+		}
+	}
+}
+
+func (d *doctor) state(w client.Listing) {
+	switch {
+	case !w.Enabled:
+		d.note(levelWarning, w.ID, "the heartbeat is switched off", "Switch it on with `systole enable "+w.ID+"`.")
+	case w.Paused:
+		d.note(levelWarning, w.ID, "the workspace is paused", "Lift it with `systole resume "+w.ID+"`.")
+	case w.NextRun.State == heartbeat.StatePaused || w.NextRun.State == heartbeat.StateBackoff:
+		d.note(levelWarning, w.ID, w.NextRun.Detail, "")
+	}
+}
+
+// directory can be examined only on the server's machine.
+func (d *doctor) directory(w client.Listing) {
+	if w.DefaultCwd == nil || d.s.URL != "" {
+		return
+	}
+	if _, err := os.Stat(*w.DefaultCwd); err != nil {
+		d.note(levelProblem, w.ID, "its directory cannot be used: "+err.Error(), "If it has moved: `systole set "+w.ID+" defaultCwd=DIR`.")
+	}
+}
+
+// work examines what a heartbeat would send, and how its runs have fared.
+func (d *doctor) work(ctx context.Context, id string) {
+	preview, err := d.s.api.Preview(ctx, id, nil)
+	d.passed(id, err)
+	for _, warning := range preview.Warnings {
+		d.note(levelWarning, id, warning, "")
+	}
+	if run, err := d.s.latestRun(ctx, id); d.passed(id, err) && run.Status == heartbeat.StatusFailed {
+		d.note(levelProblem, id, fmt.Sprintf("the last run %s: %s", verdict(run), orZero(run.Error)),
+			fmt.Sprintf("See `systole logs %s`, and try again with `systole run %[1]s`.", id))
+	}
+	open, err := collect(d.s.api.Inbox(ctx, id, heartbeat.IncidentOpen), doctorReach)
+	d.passed(id, err)
+	for _, incident := range open {
+		if incident.Source == heartbeat.SourceBudget {
+			d.note(levelWarning, id, incident.Title, "See `systole usage "+id+"`. Raise a cap as in `systole set "+id+" budget.dayUsd=10`.")
+		}
+	}
+}

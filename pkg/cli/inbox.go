@@ -1,0 +1,126 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/google/uuid"
+
+	"github.com/systole/systole/pkg/heartbeat"
+)
+
+type inboxCmd struct {
+	List    inboxListCmd    `cmd:"" group:"Commands:" default:"withargs" help:"List the open incidents. The word 'list' may be left out."`
+	Show    inboxShowCmd    `cmd:"" group:"Commands:" help:"Show an incident with its detail."`
+	Ack     inboxAckCmd     `cmd:"" group:"Commands:" help:"End an incident's reminders."`
+	Resolve inboxResolveCmd `cmd:"" group:"Commands:" help:"Close an incident by hand."`
+}
+
+func (inboxCmd) Help() string {
+	return `Examples:
+
+	systole inbox
+	systole inbox docs --status all
+	systole inbox show 5f3a9c1e
+	systole inbox ack 5f3a9c1e
+	systole inbox resolve 5f3a9c1e`
+}
+
+type inboxListCmd struct {
+	// Probes' incidents belong to no workspace, so the directory must not hide them.
+	Workspace string `arg:"" optional:"" predictor:"workspace" help:"Only the incidents of this workspace."`
+	Status    string `enum:"open,resolved,all" default:"open" help:"Which to list: open, resolved or all."`
+	Limit     uint   `short:"n" default:"100" help:"How many to list; 0 is all."`
+}
+
+func (c inboxListCmd) call(ctx context.Context, s *session) error {
+	if c.Workspace != "" {
+		if _, err := (where{c.Workspace}).find(ctx, s); err != nil {
+			return err
+		}
+	}
+	status, none := heartbeat.IncidentStatus(c.Status), "No "+c.Status+" incidents."
+	if c.Status == "all" {
+		status, none = "", "No incidents."
+	}
+	items, err := collect(s.api.Inbox(ctx, c.Workspace, status), c.Limit)
+	if err != nil {
+		return err
+	}
+	return printList(s, items, none, "INCIDENT,SEVERITY,STATUS,FROM,OPENED,TITLE", func(i heartbeat.Incident) []string {
+		return []string{shortID(i.ID), string(i.Severity), standing(i), origin(i), ago(i.OpenedAt), i.Title}
+	})
+}
+
+func standing(i heartbeat.Incident) string {
+	if i.Acknowledged && i.Status == heartbeat.IncidentOpen {
+		return "acknowledged"
+	}
+	return string(i.Status)
+}
+
+func origin(i heartbeat.Incident) string {
+	if i.WorkspaceID == nil {
+		return i.Key
+	}
+	return *i.WorkspaceID
+}
+
+type whichIncident struct {
+	Incident string `arg:"" help:"The incident's id, whole or as 'systole inbox' shows it."`
+}
+
+func (w whichIncident) find(ctx context.Context, s *session) (heartbeat.Incident, error) {
+	idOf := func(i heartbeat.Incident) string { return i.ID }
+	// One that has long been open may lie behind many that are resolved.
+	if open, err := byID(s.api.Inbox(ctx, "", heartbeat.IncidentOpen), idOf, "incident", w.Incident); err == nil {
+		return open, nil
+	}
+	return byID(s.api.Inbox(ctx, "", ""), idOf, "incident", w.Incident)
+}
+
+func (w whichIncident) handle(ctx context.Context, s *session, done string, act func(context.Context, string) (heartbeat.Incident, error)) error {
+	if uuid.Validate(w.Incident) != nil {
+		found, err := w.find(ctx, s)
+		if err != nil {
+			return err
+		}
+		w.Incident = found.ID
+	}
+	incident, err := act(ctx, w.Incident)
+	if err != nil {
+		return err
+	}
+	return s.result(incident, "%s: %s\n", done, incident.Title)
+}
+
+type inboxShowCmd struct{ whichIncident }
+
+func (c inboxShowCmd) call(ctx context.Context, s *session) error {
+	i, err := c.find(ctx, s)
+	if err != nil {
+		return err
+	}
+	facts := table{
+		{"Title", i.Title}, {"Severity", string(i.Severity)}, {"Status", standing(i)},
+		{"From", origin(i) + " (" + string(i.Source) + ")"}, {"Key", i.Key}, {"Opened", clock(i.OpenedAt)},
+	}
+	if !i.ResolvedAt.IsZero() {
+		facts = append(facts, []string{"Resolved", clock(i.ResolvedAt)})
+	}
+	if i.Detail == "" {
+		return s.result(i, "%s", facts)
+	}
+	return s.result(i, "%s\n%s\n", facts, indent(i.Detail))
+}
+
+type inboxAckCmd struct{ whichIncident }
+
+func (c inboxAckCmd) call(ctx context.Context, s *session) error {
+	return c.handle(ctx, s, "Acknowledged", s.api.Acknowledge)
+}
+
+type inboxResolveCmd struct{ whichIncident }
+
+func (c inboxResolveCmd) call(ctx context.Context, s *session) error {
+	return c.handle(ctx, s, "Resolved", s.api.Resolve)
+}

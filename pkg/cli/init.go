@@ -1,0 +1,141 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/systole/systole/pkg/heartbeat"
+)
+
+const (
+	checklistFile = "HEARTBEAT.md"
+	// starter asks only for what the default grant, read, can do.
+	starter = `# Heartbeat
+
+<!-- An agent works through this list at every beat. Replace it with what you would check yourself. -->
+
+- Read the README, if there is one, and report any file that it names but that does not exist.
+- Report any merge conflict markers that were left in a file.
+`
+	maxIDLength = 64
+)
+
+type initCmd struct {
+	Dir string `arg:"" optional:"" default:"." predictor:"dir" help:"The folder. By default, this one."`
+	ID  string `placeholder:"NAME" help:"The workspace's id. By default, the folder's name."`
+	changeFlags
+}
+
+func (initCmd) Help() string {
+	return `It makes a workspace for the folder and enables its heartbeat. The task is the folder's HEARTBEAT.md; a short
+one is written if there is none. Run it again at any time: it changes only what its flags name, and never your file.
+
+Examples:
+
+	systole init
+	systole init ~/src/shop --model anthropic/claude-haiku-4-5 --tools read,shell --notify ops`
+}
+
+func (c initCmd) call(ctx context.Context, s *session) error {
+	ch, err := c.parse(nil)
+	if err != nil {
+		return err
+	}
+	dir, err := realDir(c.Dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("there is no folder %s; make it first", c.Dir)
+	} else if err != nil {
+		return err
+	}
+	id, old, err := c.workspace(ctx, s, dir)
+	if err != nil {
+		return err
+	}
+	if old == nil || old.DefaultCwd == nil {
+		ch.workspace["defaultCwd"] = dir
+	}
+	ch.config["enabled"] = true
+	if err := ch.save(ctx, s, id, old); err != nil {
+		return err
+	}
+	if err := s.ensureTask(ctx, id, dir); err != nil {
+		return err
+	}
+	preview, err := s.api.Preview(ctx, id, nil)
+	if err != nil {
+		return err
+	}
+	if err := s.show(ctx, id); err != nil {
+		return err
+	}
+	s.warn(preview.Warnings...)
+	s.notef("Try it now with `systole run %s`.\n", id)
+	return nil
+}
+
+// workspace returns the id that the folder has or is to have, and that workspace if it exists.
+func (c initCmd) workspace(ctx context.Context, s *session, dir string) (string, *heartbeat.Workspace, error) {
+	all, err := collect(s.api.Workspaces(ctx, ""), 0)
+	if err != nil {
+		return "", nil, err
+	}
+	id, here := c.ID, workingIn(all, dir)
+	switch {
+	case id != "":
+	case len(here) > 1:
+		return "", nil, usagef("several workspaces work in %s; choose one of %s with --id", dir, strings.Join(here, ", "))
+	case len(here) == 1:
+		id = here[0]
+	default:
+		id = idFor(filepath.Base(dir))
+	}
+	for _, w := range all {
+		if w.ID != id {
+			continue
+		}
+		if adopted := c.ID != "" && w.DefaultCwd == nil; !adopted && !slices.Contains(here, id) {
+			return "", nil, fmt.Errorf("the workspace %s already works in another folder; choose an id for this one with --id", id)
+		}
+		return id, &w.Workspace, nil
+	}
+	return id, nil, nil
+}
+
+var notInID = regexp.MustCompile(`[^a-z0-9._-]+`)
+
+// idFor makes a workspace id of a folder's name.
+func idFor(name string) string {
+	id := strings.Trim(notInID.ReplaceAllString(strings.ToLower(name), "-"), "._-")
+	if id == "" || id == heartbeat.ReservedWorkspace {
+		return strings.TrimSuffix("workspace-"+id, "-")
+	}
+	return id[:min(len(id), maxIDLength)]
+}
+
+// ensureTask writes a checklist for a heartbeat that has neither that nor a task.
+func (s *session) ensureTask(ctx context.Context, id, dir string) error {
+	cfg, err := s.api.Config(ctx, id)
+	if err != nil || cfg.TaskPrompt != "" {
+		return err
+	}
+	path := filepath.Join(dir, checklistFile)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	} else if err == nil {
+		_, err = file.WriteString(starter)
+		err = errors.Join(err, file.Close())
+	}
+	if err != nil {
+		return fmt.Errorf("the workspace %s has no task yet: %w; give it one with --task", id, err)
+	}
+	s.notef("Wrote %s. Edit it to say what the agent should check.\n", path)
+	return nil
+}

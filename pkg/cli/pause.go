@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/systole/systole/pkg/client"
+	"github.com/systole/systole/pkg/heartbeat"
+)
+
+type pauseState struct {
+	Paused bool `json:"paused"`
+}
+
+// hold is the arguments of pause and resume.
+type hold struct {
+	where
+	All bool `short:"a" help:"The switch for everything."`
+}
+
+func (h hold) set(ctx context.Context, s *session, paused, stopRunning bool) (id string, err error) {
+	if h.All {
+		if h.Workspace != "" {
+			return "", usagef("name a workspace or give --all, not both")
+		}
+		return "", s.api.Do(ctx, http.MethodPut, "/api/pause", client.Fields{"paused": paused, "stopRunning": stopRunning}, nil)
+	}
+	if id, err = h.id(ctx, s); errors.Is(err, errNowhere) {
+		return "", usagef("name a workspace, or give --all for everything")
+	} else if err != nil {
+		return "", err
+	}
+	if _, err := s.api.PauseWorkspace(ctx, id, paused); err != nil || !stopRunning {
+		return id, err
+	}
+	run, err := s.latestRun(ctx, id)
+	if err == nil && run.Status == heartbeat.StatusRunning {
+		err = s.api.Stop(ctx, id, run.ID)
+	}
+	return id, err
+}
+
+type pauseCmd struct {
+	hold
+	Stop bool `help:"Also stop what is running."`
+}
+
+func (pauseCmd) Help() string {
+	return `A pause holds timers, wakes and runs by hand. It survives a restart, and a workspace's owner cannot lift it.
+
+Examples:
+
+	systole pause docs
+	systole pause --all --stop`
+}
+
+func (c pauseCmd) call(ctx context.Context, s *session) error {
+	id, err := c.set(ctx, s, true, c.Stop)
+	if err != nil {
+		return err
+	}
+	what, running := id, "A run in flight finishes"
+	if c.All {
+		what, id = "everything", "--all"
+	}
+	if c.Stop {
+		running = "No run is in flight"
+	}
+	return s.result(pauseState{true}, "Paused %s. %s. Lift the pause with `systole resume %s`.\n", what, running, id)
+}
+
+type resumeCmd struct{ hold }
+
+func (resumeCmd) Help() string {
+	return `The pause on everything and that on a workspace are lifted separately.
+
+Examples:
+
+	systole resume docs
+	systole resume --all`
+}
+
+func (c resumeCmd) call(ctx context.Context, s *session) error {
+	id, err := c.set(ctx, s, false, false)
+	if err != nil {
+		return err
+	} else if c.All {
+		return s.result(pauseState{false}, "Resumed. Workspaces that were paused by name stay paused.\n")
+	}
+	next, err := s.api.NextRun(ctx, id)
+	if err != nil {
+		return err
+	}
+	return s.result(pauseState{false}, "Resumed %s. %s\n", id, prospect(next))
+}

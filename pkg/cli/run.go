@@ -1,0 +1,242 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/text"
+)
+
+const (
+	// gistBytes is how much of a run's summary a table shows.
+	gistBytes = 70
+	// stopTimeout is well over the ten seconds that a stop may take.
+	stopTimeout = 30 * time.Second
+)
+
+type runCmd struct {
+	where
+	Detach  bool `short:"d" help:"Start the run, and leave."`
+	Verbose bool `short:"v" help:"Also print the task, the reasoning, and tool calls in whole."`
+}
+
+func (runCmd) Help() string {
+	return `It runs also while disabled, and past the gate and the busy check, but not past the budget. Ctrl-C stops the run.
+
+Exit codes: 0 nothing to report, 1 it could not start or be followed, 3 the agent reported a finding, 4 the run
+failed, 5 it was stopped.
+
+Examples:
+
+	systole run
+	systole run docs --json | jq -r .summary`
+}
+
+func (c runCmd) call(ctx context.Context, s *session) error {
+	w, err := c.find(ctx, s)
+	if err != nil {
+		return err
+	}
+	// From before the start, so that no signal leaves a run behind.
+	interrupted, release := interruptible(ctx)
+	defer release()
+	run, err := s.api.RunNow(ctx, w.ID)
+	if err != nil {
+		return err
+	}
+	if c.Detach {
+		return s.result(run, "Started the run %s. Follow it with `systole logs %s -f`.\n", shortID(run.ID), w.ID)
+	}
+	if run, err = c.follow(ctx, interrupted, s, run); err != nil {
+		return err
+	}
+	if s.JSON {
+		err = s.printJSON(run, "  ")
+	} else {
+		s.conclude(run)
+	}
+	return cmp.Or(err, exitFor(run))
+}
+
+// follow prints a run to its end, and stops it once interrupted is done.
+func (c runCmd) follow(ctx, interrupted context.Context, s *session, run heartbeat.Run) (heartbeat.Run, error) {
+	n := &narrator{s: s, verbose: c.Verbose}
+	defer n.end()
+	var seen int64
+	tell := func(e heartbeat.Entry) {
+		if e.Seq > seen && !s.JSON {
+			n.tell(e)
+			seen = e.Seq
+		}
+	}
+	finished, err := s.api.Follow(interrupted, run, tell)
+	if err == nil || interrupted.Err() == nil {
+		return finished, err
+	}
+	// Further signals are ignored: wrappers such as timeout send two, and the stop must get out.
+	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
+	defer cancel()
+	n.end()
+	s.notef("Stopping the run.\n")
+	if err := s.api.Stop(ctx, run.WorkspaceID, run.ID); err != nil {
+		return run, fmt.Errorf("the run may still be going: %w", err)
+	}
+	return s.api.Follow(ctx, run, tell)
+}
+
+func exitFor(run heartbeat.Run) error {
+	switch {
+	case run.Status == heartbeat.StatusFailed:
+		return exitFailed
+	case run.Status == heartbeat.StatusStopped:
+		return exitStopped
+	case run.Outcome == heartbeat.OutcomeAlert:
+		return exitAlert
+	}
+	return nil
+}
+
+// conclude says how a run ended.
+func (s *session) conclude(run heartbeat.Run) {
+	if run.Status == heartbeat.StatusRunning {
+		s.notef("\nThe run %s is still going; --follow waits for its end.\n", shortID(run.ID))
+		return
+	}
+	s.notef("\nRun %s: %s after %s. %s, %d tokens, cost %s.\n", shortID(run.ID), verdict(run), took(run), run.Model, run.Usage.Total(), cost(run.CostUSD))
+	if run.Outcome == heartbeat.OutcomeAlert {
+		s.notef("%s\nSee `systole inbox %s`.\n", text.Line(printable(orZero(run.Summary)), maxCellBytes), run.WorkspaceID)
+	}
+}
+
+func gist(run heartbeat.Run) string {
+	return text.Line(printable(cmp.Or(orZero(run.Error), orZero(run.Summary))), gistBytes)
+}
+
+type logsCmd struct {
+	whichRun
+	Follow  bool `short:"f" help:"Keep printing until the run is over. Ctrl-C leaves it running."`
+	Verbose bool `short:"v" help:"Also print the task, the reasoning, and tool calls in whole."`
+}
+
+func (logsCmd) Help() string {
+	return `With --json, each entry is one line.
+
+Examples:
+
+	systole logs -f
+	systole logs docs 5f3a9c1e --verbose`
+}
+
+func (c logsCmd) call(ctx context.Context, s *session) error {
+	run, err := c.findRun(ctx, s)
+	if err != nil {
+		return err
+	} else if run.ID == "" {
+		return fmt.Errorf("%s has not run yet; start a run with `systole run %[1]s`", run.WorkspaceID)
+	}
+	n := &narrator{s: s, verbose: c.Verbose}
+	tell := n.tell
+	if s.JSON {
+		tell = func(e heartbeat.Entry) { _ = s.printJSON(e, "") } // it came as JSON
+	}
+	if c.Follow {
+		run, err = s.api.Follow(ctx, run, tell)
+	} else {
+		var transcript heartbeat.Transcript
+		transcript, err = s.api.Transcript(ctx, run.ConversationID, 0)
+		for _, entry := range transcript.Chunks {
+			tell(entry)
+		}
+	}
+	if n.end(); err == nil && !s.JSON {
+		s.conclude(run)
+	}
+	return err
+}
+
+type runsCmd struct {
+	scope
+	Status string `enum:",running,completed,failed,stopped" default:"" placeholder:"STATUS" help:"Only those that are running, completed, failed or stopped."`
+	Limit  uint   `short:"n" default:"20" help:"How many to list; 0 is all."`
+}
+
+func (runsCmd) Help() string {
+	return `Examples:
+
+	systole runs docs
+	systole runs --all --status running`
+}
+
+func (c runsCmd) call(ctx context.Context, s *session) error {
+	id, err := c.narrow(ctx, s)
+	if err != nil {
+		return err
+	}
+	runs, err := collect(s.api.Runs(ctx, id, heartbeat.Status(c.Status)), c.Limit)
+	if err != nil {
+		return err
+	}
+	return printList(s, runs, "No runs.", "RUN,WORKSPACE,STARTED,TRIGGER,RESULT,TOOK,COST,SUMMARY", func(r heartbeat.Run) []string {
+		return []string{shortID(r.ID), r.WorkspaceID, ago(r.TriggeredAt), string(r.Trigger), verdict(r), took(r), cost(r.CostUSD), gist(r)}
+	})
+}
+
+type stopCmd struct{ whichRun }
+
+func (stopCmd) Help() string {
+	return `It returns once the run's processes are gone. The schedule stays on; 'systole pause --stop' holds that too.
+
+Examples:
+
+	systole stop docs
+	systole stop 5f3a9c1e`
+}
+
+func (c stopCmd) call(ctx context.Context, s *session) error {
+	run, err := c.findRun(ctx, s)
+	if err != nil {
+		return err
+	} else if run.ID == "" {
+		return s.done("%s has no run in flight.\n", run.WorkspaceID)
+	} else if run.Status != heartbeat.StatusRunning {
+		return s.done("Nothing to stop: the run %s of %s is over.\n", shortID(run.ID), run.WorkspaceID)
+	}
+	if err := s.api.Stop(ctx, run.WorkspaceID, run.ID); err != nil {
+		return err
+	}
+	return s.done("Stopped the run %s of %s.\n", shortID(run.ID), run.WorkspaceID)
+}
+
+type wakeCmd struct {
+	where
+	Text string `short:"t" placeholder:"TEXT" help:"What to tell the agent, or '-' to read it from standard input."`
+}
+
+func (wakeCmd) Help() string {
+	return `Unlike 'systole run', a wake waits while the workspace is busy, paused or outside its hours, and is never lost.
+
+Examples:
+
+	systole wake shop --text 'Version 2.4 is out.'
+	tail -n 50 build.log | systole wake shop --text -`
+}
+
+func (c wakeCmd) call(ctx context.Context, s *session) error {
+	id, err := c.id(ctx, s)
+	if err == nil && c.Text == "-" {
+		c.Text, err = readText("-")
+	}
+	if err != nil {
+		return err
+	}
+	reply, err := s.api.Wake(ctx, id, c.Text)
+	if err != nil {
+		return err
+	} else if reply.Result == heartbeat.WakeQueued {
+		return s.result(reply, "The wake is queued (%s). %s runs as soon as it may.\n", reply.Reason, id)
+	}
+	return s.result(reply, "Woke %s.\n", id)
+}

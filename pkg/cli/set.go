@@ -1,0 +1,147 @@
+package cli
+
+import (
+	"context"
+	"strings"
+
+	"github.com/systole/systole/pkg/client"
+	"github.com/systole/systole/pkg/heartbeat"
+)
+
+// edit is the arguments of a command that takes changes to a workspace.
+type edit struct {
+	where
+	Settings []string `arg:"" optional:"" name:"key=value" help:"Any field of the heartbeat or the workspace, by its name in the API."`
+	changeFlags
+}
+
+func (e edit) split() (where, changes, error) {
+	if strings.Contains(e.Workspace, "=") {
+		e.Workspace, e.Settings = "", append([]string{e.Workspace}, e.Settings...)
+	}
+	ch, err := e.parse(e.Settings)
+	return e.where, ch, err
+}
+
+type setCmd struct {
+	edit
+	Create bool `help:"Make the workspace if there is none. It then works in an empty folder of its own."`
+}
+
+func (setCmd) Help() string {
+	return `A list is separated by commas or written in JSON, null clears a field, and a dot reaches into one.
+'systole show --json' shows every field. If one change is refused, none is kept.
+
+Examples:
+
+	systole set --every 2h --model anthropic/claude-haiku-4-5
+	systole set digest --cron '0 9 * * 1-5' --timezone Europe/Berlin deliver=always budget.monthUsd=10
+	systole set gate.git=true gate.files='docs/**,README.md'
+	systole set activeHours.start=08:00 activeHours.end=22:00
+	systole set shop --create --task 'Say why the shop is down.' gate.probes=shop enabled=true`
+}
+
+func (c setCmd) call(ctx context.Context, s *session) error {
+	at, ch, err := c.split()
+	if err != nil {
+		return err
+	}
+	if len(ch.config)+len(ch.workspace) == 0 && !c.Create {
+		return usagef("say what to change, as in --every 1h or budget.dayUsd=2; see systole set --help")
+	}
+	w, err := at.find(ctx, s)
+	id, old := w.ID, &w
+	if c.Create && heartbeat.CodeOf(err) == heartbeat.CodeNotFound {
+		id, old = at.Workspace, nil
+	} else if err != nil {
+		return err
+	}
+	if err := ch.save(ctx, s, id, old); err != nil {
+		return err
+	}
+	return s.show(ctx, id)
+}
+
+type enableCmd struct{ where }
+
+func (enableCmd) Help() string {
+	return `The first beat is one interval later; 'systole run' gives one now.
+
+Example:
+
+	systole enable docs`
+}
+
+func (c enableCmd) call(ctx context.Context, s *session) error {
+	return s.setEnabled(ctx, c.where, true, "Enabled")
+}
+
+type disableCmd struct{ where }
+
+func (disableCmd) Help() string {
+	return `A run in flight finishes; 'systole stop' ends it.
+
+Example:
+
+	systole disable docs`
+}
+
+func (c disableCmd) call(ctx context.Context, s *session) error {
+	return s.setEnabled(ctx, c.where, false, "Disabled")
+}
+
+func (s *session) setEnabled(ctx context.Context, at where, enabled bool, done string) error {
+	w, err := at.find(ctx, s)
+	if err != nil {
+		return err
+	}
+	if _, err := s.api.SetConfig(ctx, w.ID, client.Fields{"enabled": enabled}); err != nil {
+		return err
+	}
+	return s.reportState(ctx, w.ID, done)
+}
+
+// reportState says what was done to a heartbeat, and what it does next.
+func (s *session) reportState(ctx context.Context, id, done string) error {
+	next, err := s.api.NextRun(ctx, id)
+	if err != nil {
+		return err
+	}
+	return s.result(next, "%s %s. %s\n", done, id, prospect(next))
+}
+
+type previewCmd struct{ edit }
+
+func (previewCmd) Help() string {
+	return `Changes are tried out, and not saved.
+
+Examples:
+
+	systole preview
+	systole preview docs --every 10m --model anthropic/claude-haiku-4-5`
+}
+
+func (c previewCmd) call(ctx context.Context, s *session) error {
+	at, ch, err := c.split()
+	if err != nil {
+		return err
+	}
+	for key := range ch.workspace {
+		return usagef("%s belongs to the workspace, and a preview can only try changes to the heartbeat; save it with systole set", key)
+	}
+	w, err := at.find(ctx, s)
+	if err != nil {
+		return err
+	}
+	if err := ch.keepSiblings(ctx, s, w.ID); err != nil {
+		return err
+	}
+	p, err := s.api.Preview(ctx, w.ID, ch.config)
+	if err != nil {
+		return err
+	}
+	if !s.JSON {
+		defer s.warn(p.Warnings...)
+	}
+	return s.result(p, "System prompt\n%s\n\nTask\n%s\n\n%s", indent(p.SystemPrompt), indent(p.TaskPrompt), projection(p))
+}

@@ -1,0 +1,201 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/term"
+
+	"github.com/systole/systole/pkg/client"
+	"github.com/systole/systole/pkg/heartbeat"
+)
+
+type listCmd struct {
+	Search string `arg:"" optional:"" help:"Only those whose id or title contains this."`
+}
+
+func (listCmd) Help() string {
+	return `Examples:
+
+	systole list
+	systole list --json | jq -r '.[] | select(.enabled) | .id'`
+}
+
+func (c listCmd) call(ctx context.Context, s *session) error {
+	all, err := collect(s.api.Workspaces(ctx, c.Search), 0)
+	if err != nil {
+		return err
+	}
+	none := "No workspaces yet. Run `systole init` in a folder that an agent should watch."
+	if c.Search != "" {
+		none = fmt.Sprintf("No workspace matches %q.", c.Search)
+	}
+	return printList(s, all, none, "WORKSPACE,STATE,NEXT BEAT,MODEL,DIRECTORY", func(w client.Listing) []string {
+		return []string{w.ID, string(w.NextRun.State), countdown(w.NextRun), w.Model, orZero(w.DefaultCwd)}
+	})
+}
+
+type showCmd struct{ where }
+
+func (showCmd) Help() string {
+	return `Examples:
+
+	systole show docs
+	systole show --json | jq .config`
+}
+
+func (c showCmd) call(ctx context.Context, s *session) error {
+	w, err := c.find(ctx, s)
+	if err != nil {
+		return err
+	}
+	return s.show(ctx, w.ID)
+}
+
+// overview is all that show tells of a workspace.
+type overview struct {
+	Workspace heartbeat.Workspace `json:"workspace"`
+	Config    heartbeat.Config    `json:"config"`
+	NextRun   heartbeat.NextRun   `json:"nextRun"`
+	LastRun   *heartbeat.Run      `json:"lastRun"`
+
+	defaultModel string
+}
+
+func (s *session) show(ctx context.Context, id string) (err error) {
+	var o overview
+	if o.Workspace, err = s.api.Workspace(ctx, id); err != nil {
+		return err
+	}
+	if o.Config, err = s.api.Config(ctx, id); err != nil {
+		return err
+	}
+	if o.NextRun, err = s.api.NextRun(ctx, id); err != nil {
+		return err
+	}
+	if o.defaultModel, err = defaultModel(ctx, s.api); err != nil {
+		return err
+	}
+	last, err := s.latestRun(ctx, id)
+	if err != nil {
+		return err
+	} else if last.ID != "" {
+		o.LastRun = &last
+	}
+	return s.result(o, "%s", o.table())
+}
+
+func (o overview) table() table {
+	w, c := o.Workspace, o.Config
+	models := append([]string{cmp.Or(c.Model, o.defaultModel+" (the server's default)")}, c.FallbackModels...)
+	rows := table{
+		{"Workspace", w.ID},
+		{"State", fmt.Sprintf("%s. %s", o.NextRun.State, prospect(o.NextRun))},
+		{"Schedule", schedule(c)},
+		{"Directory", cmp.Or(orZero(w.DefaultCwd), "an empty folder of its own")},
+		{"Task", cmp.Or(c.TaskPrompt, "the checklist in HEARTBEAT.md")},
+		{"Model", strings.Join(models, ", then ")},
+		{"Tools", cmp.Or(strings.Join(w.Tools, ", "), "none")},
+		{"Gate", watched(c.Gate)},
+		{"Budget", caps(c.Budget)},
+	}
+	if w.BudgetCeiling != nil {
+		rows = append(rows, []string{"Ceiling", caps(*w.BudgetCeiling)})
+	}
+	rows = append(rows, []string{"Notify", cmp.Or(strings.Join(c.Notify, ", "), "the inbox, and the server's default channels if it has any")})
+	if run := o.LastRun; run != nil {
+		rows = append(rows, []string{"Last run", strings.TrimSuffix(fmt.Sprintf("%s, %s: %s", verdict(*run), ago(run.TriggeredAt), gist(*run)), ": ")})
+	}
+	return rows
+}
+
+func watched(g *heartbeat.Gate) string {
+	if g == nil {
+		return "none, so every beat runs"
+	}
+	var parts []string
+	for _, probe := range g.Probes {
+		parts = append(parts, "probe "+probe)
+	}
+	parts = append(parts, g.Files...)
+	if g.Git {
+		parts = append(parts, "git")
+	}
+	if g.Command != "" {
+		parts = append(parts, "the output of `"+g.Command+"`")
+	}
+	words := "runs on a change in " + strings.Join(parts, ", ")
+	if g.MaxQuietHours > 0 {
+		words += fmt.Sprintf(", or after %g quiet hours", g.MaxQuietHours)
+	}
+	return words
+}
+
+func caps(b heartbeat.Budget) string {
+	var parts []string
+	for i, usd := range []*float64{b.RunUSD, b.DayUSD, b.MonthUSD} {
+		if usd != nil {
+			parts = append(parts, dollars(*usd)+" a "+[]string{"run", "day", "month"}[i])
+		}
+	}
+	if b.DayTokens != nil {
+		parts = append(parts, fmt.Sprintf("%d tokens a day", *b.DayTokens))
+	}
+	return cmp.Or(strings.Join(parts, ", "), "no cap")
+}
+
+func projection(p heartbeat.Preview) table {
+	monthly := cost(p.ProjectedMonthlyUSD)
+	if p.ProjectedMonthlyUSD != nil {
+		monthly += ", if no beat is skipped"
+	}
+	rows := table{
+		{"Model", p.Model},
+		{"Input", fmt.Sprintf("about %d tokens a run", p.EstimatedInputTokens)},
+		{"Cost a month", monthly},
+		{"Binding cap", cmp.Or(p.BindingCap, "none")},
+	}
+	for i, at := range p.NextRuns {
+		rows = append(rows, []string{fmt.Sprintf("Beat %d", i+1), clock(at)})
+	}
+	return rows
+}
+
+type deleteCmd struct {
+	where
+	Yes bool `short:"y" help:"Do not ask first."`
+}
+
+func (deleteCmd) Help() string {
+	return `Its run is stopped and its tokens are revoked. A directory that you gave it is left as it is.
+
+Example:
+
+	systole delete docs --yes`
+}
+
+func (c deleteCmd) call(ctx context.Context, s *session) error {
+	w, err := c.find(ctx, s)
+	if err != nil {
+		return err
+	}
+	if !c.Yes {
+		if !term.IsTerminal(int(os.Stdin.Fd())) {
+			return usagef("deleting %s removes its history for good; confirm with --yes", w.ID)
+		}
+		s.notef("Delete %s and its history for good? [y/N] ", w.ID)
+		answer, _ := bufio.NewReader(os.Stdin).ReadString('\n') // no answer is a no
+		if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+			return errors.New("nothing was deleted")
+		}
+	}
+	if err := s.api.DeleteWorkspace(ctx, w.ID); err != nil {
+		return err
+	}
+	return s.done("Deleted %s.\n", w.ID)
+}

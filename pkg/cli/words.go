@@ -1,0 +1,126 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/systole/systole/pkg/heartbeat"
+)
+
+const day = 24 * time.Hour
+
+// span words a duration in its two largest units.
+func span(d time.Duration) string {
+	d = max(d, 0).Round(time.Second)
+	pair := func(large, small time.Duration, largeName, smallName string) string {
+		if d%large < small {
+			return fmt.Sprintf("%d%s", d/large, largeName)
+		}
+		return fmt.Sprintf("%d%s %d%s", d/large, largeName, d%large/small, smallName)
+	}
+	switch {
+	case d >= day:
+		return pair(day, time.Hour, "d", "h")
+	case d >= time.Hour:
+		return pair(time.Hour, time.Minute, "h", "m")
+	case d >= time.Minute:
+		return pair(time.Minute, time.Second, "m", "s")
+	}
+	return d.String()
+}
+
+func ago(t heartbeat.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return span(time.Since(t.Time)) + " ago"
+}
+
+// clock words an instant in the reader's zone.
+func clock(t heartbeat.Time) string { return t.Local().Format("Mon 2006-01-02 15:04 MST") }
+
+// countdown goes by the server's clock, which is the one that fires the beat.
+func countdown(next heartbeat.NextRun) string {
+	switch left := next.NextRunAt.Sub(next.ServerTime.Time); {
+	case next.NextRunAt.IsZero() || next.State == heartbeat.StatePaused:
+		return ""
+	case left <= 0:
+		return "due"
+	default:
+		return "in " + span(left)
+	}
+}
+
+// prospect says when a heartbeat runs next, or why it does not.
+func prospect(next heartbeat.NextRun) string {
+	if next.State != heartbeat.StateScheduled {
+		return next.Detail
+	}
+	return fmt.Sprintf("The next beat is %s, at %s.", countdown(next), clock(next.NextRunAt))
+}
+
+func schedule(c heartbeat.Config) string {
+	words := "every " + span(time.Duration(c.IntervalMinutes)*time.Minute)
+	if c.WakeOnly {
+		words = "only when woken"
+	} else if c.Cron != "" {
+		words = "cron " + c.Cron
+	}
+	if hours := c.ActiveHours; hours != nil {
+		words += strings.TrimRight(fmt.Sprintf(", from %s to %s %s", hours.Start, hours.End, strings.Join(hours.Days, ",")), " ")
+	}
+	if c.Cron != "" || c.ActiveHours != nil {
+		words += " (" + c.Timezone + ")"
+	}
+	return words
+}
+
+// dollars keeps the fractions of a cent that one run costs.
+func dollars(usd float64) string {
+	if usd > 0 && usd < 0.1 {
+		return fmt.Sprintf("$%.4f", usd)
+	}
+	return fmt.Sprintf("$%.2f", usd)
+}
+
+func cost(usd *float64) string {
+	if usd == nil {
+		return "unknown"
+	}
+	return dollars(*usd)
+}
+
+// verdict words how a run ended.
+func verdict(run heartbeat.Run) string {
+	if run.Reason != "" && string(run.Reason) != string(run.Status) {
+		return fmt.Sprintf("%s (%s)", run.Status, run.Reason)
+	}
+	return cmp.Or(string(run.Outcome), string(run.Status))
+}
+
+func took(run heartbeat.Run) string {
+	if run.FinishedAt.IsZero() {
+		return ""
+	}
+	return span(run.FinishedAt.Sub(run.TriggeredAt.Time))
+}
+
+func orZero[T any](p *T) (v T) {
+	if p != nil {
+		v = *p
+	}
+	return v
+}
+
+var plainWord = regexp.MustCompile(`^[\w./@%+:,-]+$`)
+
+// shellQuote returns a word as it must be typed.
+func shellQuote(word string) string {
+	if plainWord.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}

@@ -1,0 +1,154 @@
+package client
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"iter"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/systole/systole/pkg/heartbeat"
+)
+
+const (
+	reconnectDelay = time.Second
+	// silenceLimit is when a stream counts as dead. The server writes every 15 s.
+	silenceLimit = time.Minute
+	// followPatience is how long [Client.Follow] waits for a server that is away.
+	followPatience = 30 * time.Second
+	maxEventBytes  = 8 << 20
+)
+
+var errSilent = errors.New("the server has gone silent")
+
+// Events follows the event stream, for as long as the caller keeps reading.
+//
+// The first event is [heartbeat.EventReset]: whatever is read from then on is
+// kept current by the events that follow. Another one comes if events were lost.
+//
+// A lost connection is an error of kind [heartbeat.CodeUnavailable]. If the
+// caller goes on, the stream resumes where it was. Any other error is the last,
+// and so is the end of ctx.
+func (c *Client) Events(ctx context.Context) iter.Seq2[heartbeat.Event, error] {
+	return func(yield func(heartbeat.Event, error) bool) {
+		// The server answers an id that it does not know with a reset.
+		lastID := "start"
+		for {
+			err := c.stream(ctx, &lastID, func(e heartbeat.Event) bool { return yield(e, nil) })
+			if err == nil || !yield(heartbeat.Event{}, err) || !passing(ctx, err) {
+				return
+			}
+			pause(ctx)
+		}
+	}
+}
+
+// passing reports whether an error is worth another try.
+func passing(ctx context.Context, err error) bool {
+	return heartbeat.CodeOf(err) == heartbeat.CodeUnavailable && ctx.Err() == nil
+}
+
+func pause(ctx context.Context) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(reconnectDelay):
+	}
+}
+
+// stream reads one connection. It returns nil only if each has asked for no more.
+func (c *Client) stream(ctx context.Context, lastID *string, each func(heartbeat.Event) bool) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	silence := time.AfterFunc(silenceLimit, func() { cancel(errSilent) })
+	defer silence.Stop()
+
+	resp, err := c.send(ctx, http.MethodGet, "/api/events", nil, map[string]string{"Last-Event-ID": *lastID})
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		return c.refusal(resp)
+	}
+
+	lines := bufio.NewScanner(resp.Body)
+	lines.Buffer(nil, maxEventBytes)
+	for id, data := *lastID, ""; lines.Scan(); silence.Reset(silenceLimit) {
+		silence.Stop() // a slow caller is not a silent server
+		switch field, value, _ := strings.Cut(lines.Text(), ": "); {
+		case field == "id":
+			id = value
+		case field == "data":
+			data = value
+		case lines.Text() != "":
+		case data == "":
+			*lastID = id
+		default:
+			var event heartbeat.Event
+			if err := c.decode(strings.NewReader(data), &event); err != nil {
+				return err
+			}
+			if *lastID, data = id, ""; !each(event) {
+				return nil
+			}
+		}
+	}
+	return failure(heartbeat.CodeUnavailable, "lost the connection to "+c.URL, cmp.Or(context.Cause(ctx), lines.Err(), io.EOF))
+}
+
+// Follow passes each entry of a run's transcript to each, once and in order,
+// until the run is over, and returns the finished run. It outlasts a restart of
+// the server that takes under 30 seconds. Leaving early does not stop the run.
+func (c *Client) Follow(ctx context.Context, run heartbeat.Run, each func(heartbeat.Entry)) (heartbeat.Run, error) {
+	f := follower{client: c, run: run, each: each}
+	var err error
+	for event, lost := range c.Events(ctx) {
+		if err = lost; lost == nil && event.Type != heartbeat.EventReset && event.WorkspaceID != run.WorkspaceID {
+			continue
+		}
+		// Also without the stream: a server that shuts down ends that before its runs.
+		if over, err := f.catchUp(ctx); over || err != nil {
+			return f.run, err
+		}
+	}
+	return f.run, err
+}
+
+type follower struct {
+	client *Client
+	run    heartbeat.Run
+	each   func(heartbeat.Entry)
+	seen   int64
+}
+
+// catchUp reads what is new. It keeps trying while the server is away, since no further event may come.
+func (f *follower) catchUp(ctx context.Context) (over bool, err error) {
+	for start := time.Now(); ; pause(ctx) {
+		over, err = f.read(ctx)
+		if !passing(ctx, err) || time.Since(start) > followPatience {
+			return over, err
+		}
+	}
+}
+
+// read gets the run before its transcript, so that one that is over has shown all of it.
+func (f *follower) read(ctx context.Context) (over bool, err error) {
+	detail, err := f.client.Run(ctx, f.run.WorkspaceID, f.run.ID)
+	if err != nil {
+		return false, err
+	}
+	f.run = detail.Run
+	transcript, err := f.client.Transcript(ctx, f.run.ConversationID, f.seen)
+	if err != nil {
+		return false, err
+	}
+	for _, entry := range transcript.Chunks {
+		f.each(entry)
+		f.seen = entry.Seq
+	}
+	return f.run.Status != heartbeat.StatusRunning, nil
+}

@@ -1,0 +1,58 @@
+package client
+
+import (
+	"context"
+	"iter"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/systole/systole/pkg/heartbeat"
+)
+
+func runPath(id, runID string) string { return heartbeatPath(id) + "/runs/" + url.PathEscape(runID) }
+
+// RunNow starts a run, past the gate and the busy check but not the budget. [Client.Follow] waits for its end.
+func (c *Client) RunNow(ctx context.Context, id string) (heartbeat.Run, error) {
+	return call[heartbeat.Run](ctx, c, http.MethodPost, heartbeatPath(id)+"/run", nil)
+}
+
+// Run returns a run of a workspace, with what it was sent.
+func (c *Client) Run(ctx context.Context, id, runID string) (heartbeat.RunDetail, error) {
+	return call[heartbeat.RunDetail](ctx, c, http.MethodGet, runPath(id, runID), nil)
+}
+
+// Runs lists runs, newest first. An empty id or status stands for all. An error ends the list.
+func (c *Client) Runs(ctx context.Context, id string, status heartbeat.Status) iter.Seq2[heartbeat.Run, error] {
+	path := "/api/runs"
+	if id != "" {
+		path = heartbeatPath(id) + "/runs"
+	}
+	return list[heartbeat.Run](ctx, c, path, map[string]string{"status": string(status)}, "runs")
+}
+
+// Stop stops a run, and returns once its processes are gone. A run that is over is left as it is.
+func (c *Client) Stop(ctx context.Context, id, runID string) error {
+	return c.Do(ctx, http.MethodPost, runPath(id, runID)+"/stop", nil, nil)
+}
+
+// Transcript returns the entries of a conversation that come after sinceSeq.
+func (c *Client) Transcript(ctx context.Context, conversationID string, sinceSeq int64) (heartbeat.Transcript, error) {
+	path := "/conversations/" + url.PathEscape(conversationID) + "?sinceSeq=" + strconv.FormatInt(sinceSeq, 10)
+	return call[heartbeat.Transcript](ctx, c, http.MethodGet, path, nil)
+}
+
+// Inbox lists incidents, newest first. An empty id or status stands for all. An error ends the list.
+func (c *Client) Inbox(ctx context.Context, id string, status heartbeat.IncidentStatus) iter.Seq2[heartbeat.Incident, error] {
+	return list[heartbeat.Incident](ctx, c, "/api/inbox", map[string]string{"workspace_id": id, "status": string(status)}, "items")
+}
+
+// Acknowledge ends an incident's reminders.
+func (c *Client) Acknowledge(ctx context.Context, incidentID string) (heartbeat.Incident, error) {
+	return call[heartbeat.Incident](ctx, c, http.MethodPost, "/api/inbox/"+url.PathEscape(incidentID)+"/ack", nil)
+}
+
+// Resolve closes an incident by hand.
+func (c *Client) Resolve(ctx context.Context, incidentID string) (heartbeat.Incident, error) {
+	return call[heartbeat.Incident](ctx, c, http.MethodPost, "/api/inbox/"+url.PathEscape(incidentID)+"/resolve", nil)
+}
