@@ -75,6 +75,7 @@ func outlastAnOutage(t *testing.T, open func() *store.DB) {
 }
 
 func TestWithNoSubscriberAnEventCostsNoRowAndWakesNobody(t *testing.T) {
+	t.Setenv(storetest.Variable, "") // PostgreSQL encodes every event, for the other nodes
 	db := storetest.Open(t)
 	rung := db.Hub().Rung(live.BellOutbox)
 	// A function cannot be encoded, so this also fails if the payload is.

@@ -3,45 +3,18 @@
 package delivery
 
 import (
-	"os"
-	"os/exec"
 	"strconv"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 
 	"github.com/systole/systole/pkg/heartbeat"
 	"github.com/systole/systole/pkg/internal/store"
+	"github.com/systole/systole/pkg/internal/store/storetest"
 )
 
-// startPostgres starts a server that listens only in a folder of its own, and returns its URL.
-func startPostgres(t *testing.T) string {
-	const nobody = 65534
-	dir := must(os.MkdirTemp("", "pg"))
-	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	var as syscall.SysProcAttr
-	if os.Geteuid() == 0 { // PostgreSQL refuses to run as root
-		as.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
-		if err := os.Chown(dir, nobody, nobody); err != nil {
-			t.Fatal(err)
-		}
-	}
-	do := func(name string, args ...string) {
-		cmd := exec.Command(name, append(args, "-D", dir+"/data")...)
-		cmd.Dir, cmd.SysProcAttr = dir, &as
-		if out, err := cmd.CombinedOutput(); err != nil {
-			t.Fatalf("%s: %v\n%s", name, err, out)
-		}
-	}
-	do("initdb", "-U", "systole", "-A", "trust", "-E", "UTF8", "--no-sync")
-	do("pg_ctl", "start", "-l", dir+"/log", "-o", "-h '' -F -k "+dir)
-	t.Cleanup(func() { do("pg_ctl", "stop", "-m", "immediate") })
-	return "postgres://systole@/postgres?host=" + dir
-}
-
 func TestOnPostgres(t *testing.T) {
-	url := startPostgres(t)
+	url := storetest.StartPostgres(t).URL
 	open := func() *store.DB { return must(store.OpenPostgres(t.Context(), url)) }
 	t.Run("an outage across a restart", func(t *testing.T) { outlastAnOutage(t, open) })
 
