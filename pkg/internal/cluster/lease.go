@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/systole/systole/pkg/internal/live"
@@ -54,32 +53,32 @@ func (n *Node) keepLease(ctx context.Context, leased func()) {
 }
 
 func (n *Node) renew(ctx context.Context, capacity int) error {
-	last, sent := n.lease.Load(), time.Now()
-	wait := renewWait
-	if last != nil {
+	sent, wait := time.Now(), renewWait
+	if last := n.lease.Load(); last != nil {
 		wait = min(wait, last.left())
 	}
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	standing, err := n.link.Renew(ctx, n.id, capacity, leaseTerm)
+	if err == nil && !standing.Member {
+		// The others took it for dead: it has slept through its term, as a suspended machine does.
+		n.lose()
+		if err = n.link.Enrol(ctx, n.id, leaseTerm); err == nil {
+			standing, err = n.link.Renew(ctx, n.id, capacity, leaseTerm)
+		}
+	}
 	if err != nil {
 		return err
 	}
-	if !standing.Member {
-		// It has slept through its term, as a suspended machine does.
-		n.lose()
-		return errors.Join(errTakenForDead, n.link.Enrol(ctx, n.id, leaseTerm))
-	}
-	n.hold(last, &lease{Standing: standing, renewed: sent, unbrokenSince: sent})
+	n.hold(&lease{Standing: standing, renewed: sent, unbrokenSince: sent})
 	return nil
 }
-
-var errTakenForDead = errors.New("the other nodes took this one for dead; it joins again")
 
 // left returns how long the node may still act on the lease.
 func (l *lease) left() time.Duration { return cutOffAfter - time.Since(l.renewed) }
 
-func (n *Node) hold(last, next *lease) {
+func (n *Node) hold(next *lease) {
+	last := n.lease.Load()
 	if last != nil && !last.unbrokenSince.IsZero() {
 		next.unbrokenSince = last.unbrokenSince
 	}
@@ -102,6 +101,7 @@ func (n *Node) falter() time.Duration {
 		return min(retryPause, last.left())
 	}
 	n.lose()
+	n.link.Sever()
 	return retryPause
 }
 
@@ -112,7 +112,6 @@ func (n *Node) lose() {
 	}
 	n.runner.Interrupt()
 	n.chores.cancel()
-	n.link.Sever()
 }
 
 // duty is a loop that runs for as long as it is this node's turn.

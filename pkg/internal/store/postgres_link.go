@@ -42,4 +42,5 @@ func (l *Link) Migrate(ctx context.Context, change func() error) error {
 func (l *Link) Sever() {
 	l.engine.sockets.sever()
 	l.engine.pool.Reset()
+	l.lease.Reset()
 }
