@@ -1,0 +1,178 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/systole/systole/pkg/internal/agent/agenttest"
+)
+
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"systole": func() { os.Exit(Main()) }})
+}
+
+func TestScripts(t *testing.T) { testscript.Run(t, scripts(t, "testdata")) }
+
+// settingsFile has a program as one provider, a scripted model as another, and two channels.
+const settingsFile = `
+[providers.sh]
+kind = "command"
+command = ["/bin/sh", "-c", '''
+cat >/dev/null
+case $SYSTOLE_MODEL_ID in
+quiet) echo HEARTBEAT_OK ;;
+hostile) printf 'Disk \033[31mis\033[0m \033]0;title\007 \302\233 \342\200\256full\n' ;;
+fail) echo out of order >&2; exit 3 ;;
+slow) echo working; while ! test -e finish; do sleep 0.05; done; echo finished ;;
+esac''']
+
+[providers.scripted]
+kind = "openai-compatible"
+base_url = "%s/v1"
+
+[channels.ops]
+url = "generic+%[2]s/notices"
+
+[channels.broken]
+url = "generic+%[2]s/down"
+`
+
+// scripts gives each script an empty home, $SETTINGS, and a web site at $SITE that keeps its notices in the file notices.
+func scripts(t *testing.T, dir string) testscript.Params {
+	return testscript.Params{
+		Dir:                 dir,
+		RequireExplicitExec: true,
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"exits": exits, "eventually": eventually, "capture": capture,
+		},
+		Setup: func(env *testscript.Env) error {
+			site := httptest.NewServer(website(filepath.Join(env.WorkDir, "notices")))
+			env.Defer(site.Close)
+			model := agenttest.NewServer(t, agenttest.Replies(
+				agenttest.Reply{Thinking: "Let me look.", Calls: []agenttest.Call{{Name: "read_file", Input: `{"path":"numbers"}`}}},
+				agenttest.Use("report", `{"summary":"One number is odd.","findings":[{"key":"odd","severity":"critical","title":"Nine is odd","detail":"See\nthe last line."}]}`),
+			))
+			env.Setenv("HOME", filepath.Join(env.WorkDir, "home"))
+			env.Setenv("SYSTOLE_DATA_DIR", filepath.Join(env.WorkDir, "data"))
+			env.Setenv("SYSTOLE_LISTEN", "127.0.0.1:0")
+			env.Setenv("SITE", site.URL)
+			env.Setenv("SETTINGS", filepath.Join(env.WorkDir, "settings.toml"))
+			return os.WriteFile(env.Getenv("SETTINGS"), fmt.Appendf(nil, settingsFile, model.URL, site.URL), 0o600)
+		},
+	}
+}
+
+func website(notices string) http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/up", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "all is well") })
+	mux.HandleFunc("/down", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) })
+	mux.HandleFunc("/notices", func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		_ = os.WriteFile(notices, body, 0o600)
+	})
+	// Another server, which tells what it was sent as a token.
+	mux.HandleFunc("/workspaces", func(w http.ResponseWriter, r *http.Request) {
+		w.WriteHeader(http.StatusConflict)
+		fmt.Fprintf(w, `{"code":"conflict","error":"got <%s>"}`, r.Header.Get("Authorization"))
+	})
+	return mux
+}
+
+// exits CODE COMMAND... runs a command that must end with that code.
+func exits(ts *testscript.TestScript, _ bool, args []string) {
+	err, code := ts.Exec(args[1], args[2:]...), 0
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		code = exit.ExitCode()
+	} else {
+		ts.Check(err)
+	}
+	if strconv.Itoa(code) != args[0] {
+		ts.Fatalf("exit code %d, want %s", code, args[0])
+	}
+}
+
+// eventually PATTERN COMMAND... repeats a command until it succeeds with output that matches.
+func eventually(ts *testscript.TestScript, _ bool, args []string) {
+	pattern := regexp.MustCompile("(?m)" + args[0])
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
+		if ts.Exec(args[1], args[2:]...) == nil && pattern.MatchString(ts.ReadFile("stdout")) {
+			return
+		}
+	}
+	ts.Fatalf("no output matched %s", pattern)
+}
+
+// capture NAME PATTERN sets a variable to the pattern's group in the last output.
+func capture(ts *testscript.TestScript, _ bool, args []string) {
+	match := regexp.MustCompile("(?m)" + args[1]).FindStringSubmatch(ts.ReadFile("stdout"))
+	if match == nil {
+		ts.Fatalf("no match for %s", args[1])
+	}
+	ts.Setenv(args[0], match[1])
+}
+
+func TestEveryCommandCanRunAndHasAnExample(t *testing.T) {
+	for _, leaf := range newParser(&commands{}).Model.Leaves(false) {
+		switch leaf.Target.Addr().Interface().(type) {
+		case caller, loner:
+		default:
+			t.Errorf("%s cannot be run", leaf.FullPath())
+		}
+		if help := leaf.Detail + leaf.Parent.Detail; !strings.Contains(help, "Example") {
+			t.Errorf("%s has no example", leaf.FullPath())
+		}
+	}
+}
+
+func TestManualNamesEveryCommand(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/cli.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, leaf := range newParser(&commands{}).Model.Leaves(false) {
+		name := leaf.Name
+		if leaf.Parent.DefaultCmd == leaf {
+			name = leaf.Parent.Name
+		} else if leaf.Parent.Parent != nil {
+			name = leaf.Parent.Name + " " + name
+		}
+		if !strings.Contains(string(manual), "| `"+name) {
+			t.Errorf("the manual has no row for %s", name)
+		}
+	}
+}
+
+func TestSpanKeepsTheTwoLargestUnits(t *testing.T) {
+	for d, want := range map[time.Duration]string{
+		-time.Second: "0s", 59 * time.Second: "59s", 30*time.Minute - time.Millisecond: "30m", 90 * time.Second: "1m 30s",
+		2*time.Hour + 59*time.Second: "2h", 49*time.Hour + 30*time.Minute: "2d 1h",
+	} {
+		if got := span(d); got != want {
+			t.Errorf("span(%v) = %q, want %q", d, got, want)
+		}
+	}
+}
+
+func TestAnyFolderNameGivesAValidID(t *testing.T) {
+	for name, want := range map[string]string{
+		"My Shop (old)": "my-shop-old", ".dotfiles": "dotfiles", "heartbeat": "workspace-heartbeat", "日本": "workspace",
+		strings.Repeat("a", 80): strings.Repeat("a", 64),
+	} {
+		if got := idFor(name); got != want {
+			t.Errorf("idFor(%q) = %q, want %q", name, got, want)
+		}
+	}
+}
