@@ -51,9 +51,17 @@ CREATE TABLE runs (
 );
 CREATE INDEX runs_by_workspace ON runs (workspace_id, id);
 
--- The task prompt is also the first chunk of the transcript.
+-- Texts that most runs are sent, by their hash: the versions of the global system prompt.
+CREATE TABLE shared_prompts (
+    hash TEXT PRIMARY KEY,
+    body TEXT NOT NULL
+);
+
+-- system_prompt is empty where shared_hash is not. The task prompt is also the
+-- first chunk of the transcript.
 CREATE TABLE prompts (
     run_id        TEXT COLLATE "C" PRIMARY KEY,
+    shared_hash   TEXT NOT NULL,
     system_prompt TEXT NOT NULL,
     task_prompt   TEXT NOT NULL,
     evidence      TEXT NOT NULL

@@ -3,6 +3,7 @@ package budget
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"sort"
 	"time"
 
@@ -137,7 +138,10 @@ func (k *Keeper) standing(r store.Reader, h *store.Heartbeat, d days, runCost st
 	if err == nil && k.hasServerCaps() {
 		server, err = r.Spent(store.WholeServer, d.server)
 	}
-	limits := k.limits(h)
+	return use(k.limits(h), own, server, runCost), err
+}
+
+func use(limits []limit, own, server store.Spent, runCost store.Money) []limit {
 	for i, l := range limits {
 		spent := own
 		if l.server {
@@ -154,7 +158,7 @@ func (k *Keeper) standing(r store.Reader, h *store.Heartbeat, d days, runCost st
 			limits[i].used = int64(spent.Month)
 		}
 	}
-	return limits, err
+	return limits
 }
 
 // Shortfall says which cap has no room for a call.
@@ -208,10 +212,15 @@ func lowest[T cmp.Ordered](have *T, v T) *T {
 
 // Check returns the cap of the day or month that has no room for a run's first
 // call, or nil. inputTokens is an estimate from above.
-func (k *Keeper) Check(r store.Reader, h *store.Heartbeat, model string, inputTokens int64, now time.Time) (*Shortfall, error) {
-	limits, err := k.standing(r, h, daysOf(h, now), 0)
-	if err != nil {
-		return nil, err
+func (k *Keeper) Check(r store.Reader, h *store.Heartbeat, model string, inputTokens int64, now time.Time) (_ *Shortfall, err error) {
+	limits, today := k.limits(h), Today(h, now)
+	switch needsHistory := slices.ContainsFunc(limits, func(l limit) bool { return l.server || l.period == perMonth }); {
+	case needsHistory || h.LastDay.Day > today: // as after a move to another zone
+		if limits, err = k.standing(r, h, daysOf(h, now), 0); err != nil {
+			return nil, err
+		}
+	case h.LastDay.Day == today:
+		limits = use(limits, store.Spent{Day: h.LastDay.Cost, DayTokens: h.LastDay.Tokens}, store.Spent{}, 0)
 	}
 	call := heartbeat.Call{Model: model, InputTokens: inputTokens, MinOutputTokens: minOutput, MaxOutputTokens: minOutput}
 	_, short := fit(limits, k.tariff(call), call)

@@ -27,13 +27,14 @@ const plainKey = "plain-text"
 
 const (
 	quietToken = `(?:HEARTBEAT\\?_OK|NO\\?_REPLY|\\?\[SILENT\\?\])`
-	markup     = "(?:[*_`~\"'()\\[\\]]|</?[a-zA-Z]+/?>)"
+	htmlTag    = `</?(?:b|i|u|p|br|em|strong|code|pre|span|div)/?>`
+	markup     = "(?:[*_`~\"'()\\[\\]]|" + htmlTag + ")"
 )
 
 var (
-	tokenOrTag    = regexp.MustCompile(quietToken + `|</?[a-zA-Z]+/?>`)
+	tokenOrTag    = regexp.MustCompile(quietToken + `|` + htmlTag)
 	anyToken      = regexp.MustCompile(quietToken)
-	leadingToken  = regexp.MustCompile(`^(?:` + markup + `|[#>\s])*` + quietToken + `(?:` + markup + `|[.!:,;])*\s+(?:[-–—]\s+)?`)
+	leadingToken  = regexp.MustCompile(`^(?:` + markup + `|[#>\s])*` + quietToken + `(?:` + markup + `|[.!:,;])*(?: +[-–—])?\s+`)
 	trailingToken = regexp.MustCompile(`\s+` + markup + `*` + quietToken + `(?:` + markup + `|[.!\s])*$`)
 	numbers       = regexp.MustCompile(`\d+(?:[.,]\d+)*`)
 )

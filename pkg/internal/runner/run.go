@@ -35,7 +35,9 @@ func (b *beat) start(ctx context.Context) error {
 		if err := tx.StartRun(b.run); err != nil {
 			return err
 		}
-		return tx.SavePrompts(b.runID, b.prompts.System, b.prompts.Task, b.prompts.Evidence)
+		return tx.SavePrompts(b.runID, store.Prompts{
+			System: b.prompts.System, Task: b.prompts.Task, Evidence: b.prompts.Evidence, Shared: b.prompts.System == Template(b.globals),
+		})
 	})
 	if err != nil {
 		return err

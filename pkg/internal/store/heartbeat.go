@@ -14,6 +14,8 @@ type Heartbeat struct {
 	Memory string
 	// HasIncidents spares a run the search for open incidents when there are none.
 	HasIncidents bool
+	// LastDay spares a beat the search for its spend. It is as of before the run in flight.
+	LastDay DaySpend
 	Pulse
 }
 

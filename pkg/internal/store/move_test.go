@@ -34,7 +34,7 @@ func installationToMove(t *testing.T) (path string, db *store.DB) {
 		return errors.Join(delivered,
 			tx.SavePlugin(store.Plugin{ID: "p", Events: []string{"*"}, RegisteredAt: tx.Now, FailedChecks: 2}),
 			tx.SetLease(&h, "agent", "active", tx.Now.AddDate(0, 0, 1)), tx.AddWakeText(&h, "hello", 5), tx.SaveHeartbeat(&h),
-			tx.StartRun(run), tx.SavePrompts("r", "a\x00b", "task", nil), tx.AppendChunks("r", 1, make([]heartbeat.Chunk, 3000)),
+			tx.StartRun(run), tx.SavePrompts("r", store.Prompts{System: "a\x00b", Shared: true, Task: "task"}), tx.AppendChunks("r", 1, make([]heartbeat.Chunk, 3000)),
 			tx.AddSkips("w", store.Skip{ID: "s"}, 3, tx.Now), tx.AddUsage("w", "2026-01-01", store.Tally{Cost: 1 << 40}),
 			tx.SaveSeen("w", store.Seen{At: tx.Now}), tx.SaveIncident(&incident),
 			tx.AddToken(heartbeat.Token{ID: "t", CreatedAt: heartbeat.At(tx.Now)}, "hash"),

@@ -20,6 +20,9 @@ func (r Reader) NextLook() (time.Time, error) {
 
 // ClaimDue claims up to limit heartbeats that are due, oldest first, for a node.
 func (tx *Tx) ClaimDue(node string, limit int) ([]Heartbeat, error) {
+	if node == Queued {
+		return tx.queueDue(limit)
+	}
 	due, err := all(tx.Reader, heartbeatColumns,
 		selectHeartbeat+`WHERE p.look_at <= ? ORDER BY p.look_at LIMIT ?`+tx.locking("FOR UPDATE OF p, w SKIP LOCKED"),
 		millis(tx.Now), limit)
@@ -52,8 +55,19 @@ func (r Reader) CountRunning() (int, error) {
 // SavePulse stores the pulse of a heartbeat that this transaction has read, and announces the change.
 func (tx *Tx) SavePulse(h *Heartbeat) error {
 	tx.Announce(heartbeat.EventHeartbeatChanged, h.ID, struct{}{})
-	_, err := tx.updatePulse(h, `WHERE workspace_id = ?`, h.ID)
-	return err
+	h.Rev++
+	return tx.exec(updatePulse+`WHERE workspace_id = ?`, append(tx.pulseArgs(h), h.ID)...)
+}
+
+const updatePulse = `UPDATE pulses SET rev = ?, next_fire_at = ?, run_id = ?, notes = ?, look_at = ?, claim = ?, node = ? `
+
+// pulseArgs returns the arguments of updatePulse, and rings for the scheduler if it has a time to look.
+func (tx *Tx) pulseArgs(h *Heartbeat) []any {
+	lookAt := h.LookAt()
+	if !lookAt.IsZero() {
+		tx.Ring(live.BellSchedule)
+	}
+	return append(make([]any, 0, 10), h.Rev, millis(h.NextFireAt), h.RunID, toJSON(&h.Notes), millis(lookAt), h.Claim, h.Node)
 }
 
 // Amend changes the pulse of a claimed heartbeat, and returns the heartbeat as
@@ -65,12 +79,18 @@ func (tx *Tx) Amend(known Heartbeat, change func(*Heartbeat)) (Heartbeat, error)
 	for range 2 {
 		rev := h.Rev
 		change(&h)
-		saved, err := tx.updatePulse(&h, `WHERE workspace_id = ? AND rev = ? AND claim = ?`, h.ID, rev, known.Claim)
-		if saved || err != nil {
+		h.Rev++
+		const unchanged = `WHERE workspace_id = ? AND rev = ? AND claim = ?`
+		query, args := updatePulse+unchanged, tx.pulseArgs(&h)
+		if h.Claim != "" {
+			// Naming an indexed column rewrites its index, even if its value stays.
+			query, args = `UPDATE pulses SET rev = ?, next_fire_at = ?, run_id = ?, notes = ? `+unchanged, args[:4]
+		}
+		if n, err := tx.change(query, append(args, h.ID, rev, known.Claim)...); n > 0 || err != nil {
 			return h, err
 		}
-		h, err = tx.Heartbeat(known.ID)
-		if err != nil && heartbeat.CodeOf(err) != heartbeat.CodeNotFound {
+		var err error
+		if h, err = tx.Heartbeat(known.ID); err != nil && heartbeat.CodeOf(err) != heartbeat.CodeNotFound {
 			return h, err
 		}
 		if h.Claim != known.Claim {
@@ -78,15 +98,4 @@ func (tx *Tx) Amend(known Heartbeat, change func(*Heartbeat)) (Heartbeat, error)
 		}
 	}
 	return h, ErrClaimLost
-}
-
-func (tx *Tx) updatePulse(h *Heartbeat, where string, whereArgs ...any) (bool, error) {
-	h.Rev++
-	lookAt := h.LookAt()
-	if !lookAt.IsZero() {
-		tx.Ring(live.BellSchedule)
-	}
-	args := append([]any{h.Rev, millis(h.NextFireAt), millis(lookAt), h.Claim, h.Node, h.RunID, toJSON(&h.Notes)}, whereArgs...)
-	n, err := tx.change(`UPDATE pulses SET rev = ?, next_fire_at = ?, look_at = ?, claim = ?, node = ?, run_id = ?, notes = ? `+where, args...)
-	return n > 0, err
 }

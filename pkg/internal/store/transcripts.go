@@ -1,6 +1,8 @@
 package store
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"math"
 	"slices"
 
@@ -10,20 +12,48 @@ import (
 // TaskSeq is the place of the task prompt in a transcript. The agent's chunks follow it.
 const TaskSeq = 1
 
+// Prompts is what a run is sent.
+type Prompts struct {
+	System, Task string
+	// Shared says that System is the same for many runs and nobody's own, so it is stored once and kept for good.
+	Shared   bool
+	Evidence []heartbeat.Snapshot
+}
+
 // SavePrompts stores what a run is sent, which also starts its transcript.
-func (tx *Tx) SavePrompts(runID, system, task string, evidence []heartbeat.Snapshot) error {
-	doc := "[]"
-	if len(evidence) > 0 {
-		doc = toJSON(evidence)
+func (tx *Tx) SavePrompts(runID string, p Prompts) error {
+	hash, evidence := "", "[]"
+	if len(p.Evidence) > 0 {
+		evidence = toJSON(p.Evidence)
 	}
-	return tx.exec(`INSERT INTO prompts (run_id, system_prompt, task_prompt, evidence) VALUES (?, ?, ?, ?)`, runID, system, task, doc)
+	if p.Shared {
+		if err := tx.sharePrompt(p.System); err != nil {
+			return err
+		}
+		hash, p.System = tx.shared.hash, ""
+	}
+	return tx.exec(`INSERT INTO prompts (run_id, shared_hash, system_prompt, task_prompt, evidence) VALUES (?, ?, ?, ?, ?)`,
+		runID, hash, p.System, p.Task, evidence)
+}
+
+// sharedPrompt is the one that a transaction has last made sure of.
+type sharedPrompt struct{ hash, body string }
+
+func (tx *Tx) sharePrompt(body string) error {
+	if tx.shared.hash != "" && tx.shared.body == body {
+		return nil
+	}
+	sum := sha256.Sum256([]byte(body))
+	tx.shared = sharedPrompt{hex.EncodeToString(sum[:12]), body}
+	return tx.exec(`INSERT INTO shared_prompts (hash, body) VALUES (?, ?) ON CONFLICT DO NOTHING`, tx.shared.hash, body)
 }
 
 // RunDetail adds to a run what it was sent.
 func (r Reader) RunDetail(run heartbeat.Run) (heartbeat.RunDetail, error) {
 	detail, found, err := one(r, func(d *heartbeat.RunDetail) []any {
 		return []any{&d.SystemPrompt, &d.TaskPrompt, fromJSON(&d.Evidence)}
-	}, `SELECT system_prompt, task_prompt, evidence FROM prompts WHERE run_id = ?`, run.ID)
+	}, `SELECT coalesce(s.body, p.system_prompt), p.task_prompt, p.evidence
+		FROM prompts p LEFT JOIN shared_prompts s ON s.hash = p.shared_hash WHERE p.run_id = ?`, run.ID)
 	if !found {
 		detail.Evidence = []heartbeat.Snapshot{}
 	}

@@ -39,6 +39,7 @@ type effects struct {
 type memo struct {
 	globals     *Globals
 	subscribers []subscriber
+	shared      sharedPrompt
 }
 
 func newTx(ctx context.Context, c conn) *Tx {

@@ -41,6 +41,13 @@ func (tx *Tx) AddUsage(workspaceID, day string, t Tally) error {
 		workspaceID, day, int64(t.Cost), t.Tokens, t.UnpricedTokens, t.Runs, t.QuietRuns, t.RunsAvoided)
 }
 
+// DaySpend is a workspace's spend on one day.
+type DaySpend struct {
+	Day    string
+	Cost   Money
+	Tokens int64
+}
+
 // Spent is what counts against the caps of a day and its month.
 type Spent struct {
 	Day, Month Money
@@ -49,18 +56,14 @@ type Spent struct {
 
 // Spent returns a workspace's spend on a day and in that day's month.
 func (r Reader) Spent(workspaceID, day string) (Spent, error) {
-	type row struct {
-		day string
-		Tally
-	}
 	month := day[:len("2006-01")]
-	rows, err := all(r, func(u *row) []any { return []any{&u.day, &u.Cost, &u.Tokens} },
+	rows, err := all(r, func(u *DaySpend) []any { return []any{&u.Day, &u.Cost, &u.Tokens} },
 		`SELECT day, cost, tokens FROM usage_days WHERE workspace_id = ? AND day BETWEEN ? AND ? AND (cost <> 0 OR tokens <> 0)`,
 		workspaceID, month, month+"~")
 	var spent Spent
 	for _, u := range rows {
 		spent.Month += u.Cost
-		if u.day == day {
+		if u.Day == day {
 			spent.Day, spent.DayTokens = u.Cost, u.Tokens
 		}
 	}

@@ -10,12 +10,16 @@ import (
 const selectHeartbeat = `
 	SELECT w.settings, w.config, w.memory,
 		EXISTS (SELECT 1 FROM incidents i WHERE i.workspace_id = p.workspace_id AND i.resolved_at IS NULL),
+		coalesce(u.day, ''), coalesce(u.cost, 0), coalesce(u.tokens, 0),
 		p.rev, p.next_fire_at, p.claim, p.node, p.run_id, p.notes
-	FROM pulses p JOIN workspaces w ON w.id = p.workspace_id `
+	FROM pulses p JOIN workspaces w ON w.id = p.workspace_id
+	LEFT JOIN usage_days u ON u.workspace_id = p.workspace_id
+		AND u.day = (SELECT max(day) FROM usage_days WHERE workspace_id = p.workspace_id) `
 
 func heartbeatColumns(h *Heartbeat) []any {
 	return []any{
 		fromJSON(&h.Workspace), fromJSON(&h.Config), &h.Memory, &h.HasIncidents,
+		&h.LastDay.Day, &h.LastDay.Cost, &h.LastDay.Tokens,
 		&h.Rev, fromMillis(&h.NextFireAt), &h.Claim, &h.Node, &h.RunID, fromJSON(&h.Notes),
 	}
 }

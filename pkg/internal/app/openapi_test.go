@@ -1,0 +1,96 @@
+package app_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/getkin/kin-openapi/openapi3"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/apptest"
+)
+
+// The document is generated from the routes. This calls each one, and has
+// another library check the document, and each request and reply against it.
+func TestEveryRouteAnswersAsTheOpenAPIDocumentSays(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	doc, err := openapi3.NewLoader().LoadFromData([]byte(w.As("").Do(http.StatusOK, http.MethodGet, "/openapi.json", "").Body))
+	if err == nil {
+		err = doc.Validate(t.Context())
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	plugin := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer plugin.Close()
+	registration := fmt.Sprintf(`{"id":"a","base_url":%q,"endpoints":{"health":"/h","events":"/e"},"capabilities":{"events":["*"]}}`, plugin.URL)
+
+	w.report(finding("disk", heartbeat.SeverityWarning, "disk"))
+	w.Put("/api/probes/site", siteProbe)
+	w.Do(http.StatusOK, http.MethodPost, "/api/probes/site/check", "")
+	w.Set("a", `{"enabled":true,"taskPrompt":"[probe:site]"}`)
+	run := w.Await(w.RunNow("a"))
+	ids := map[string]string{"conversations": run.ConversationID, "inbox": w.Inbox("")[0].ID, "tokens": w.issue("operator", "").ID}
+	bodies := map[string]string{
+		"setWorkspace": `{"title":"A","allow":{"models":null},"budgetCeiling":{"dayUsd":1}}`, "setActivity": `{"status":"active"}`,
+		"setHeartbeat": `{"gate":{"git":true},"activeHours":{"start":"00:00","end":"24:00"},"reasoningEffort":null}`,
+		"setPause":     `{"paused":false}`, "pauseWorkspace": `{"paused":false}`, "setMemory": `{"memory":"m"}`, "setSystemPrompt": `{"template":""}`,
+		"createToken": `{"name":"n","role":"admin"}`, "setProbe": siteProbe, "registerPlugin": registration, "wakeHeartbeat": `{"text":"t"}`,
+	}
+
+	routes := slices.DeleteFunc(w.routes(), func(r string) bool { return r == "GET /api/events" || r == "GET /metrics" })
+	early := []string{"POST /api/plugins/register", "POST /workspaces/{id}/heartbeat/run"}
+	order := func(r string) int {
+		if strings.HasPrefix(r, "DELETE") {
+			return 1000 - len(r)
+		}
+		return -1 - slices.Index(early, r)
+	}
+	slices.SortStableFunc(routes, func(a, b string) int { return order(a) - order(b) })
+	for _, route := range routes {
+		method, pattern, _ := strings.Cut(route, " ")
+		op, id, name := doc.Paths.Value(pattern).GetOperation(method), "a", "site"
+		for part, other := range ids {
+			if strings.Contains(pattern, "/"+part+"/") {
+				id = other
+			}
+		}
+		if strings.Contains(pattern, "channels") {
+			name = "ops"
+		}
+		address := strings.NewReplacer("{id}", id, "{name}", name, "{runId}", run.ID, "{agent}", "x").Replace(pattern)
+		reply, _ := w.Try(method, address, bodies[op.OperationID])
+		documented := op.Responses.Value(strconv.Itoa(reply.Status))
+		if documented == nil {
+			t.Errorf("%s: %d %s", route, reply.Status, reply.Body)
+			continue
+		}
+		conforms(t, route, documented.Value.Content, reply.Body)
+		if body := bodies[op.OperationID]; body != "" {
+			conforms(t, route, op.RequestBody.Value.Content, body)
+		}
+		if op.Security != nil {
+			conforms(t, route, op.Responses.Default().Value.Content, w.As("").Do(http.StatusUnauthorized, method, address, "").Body)
+		}
+	}
+	expect(t, "workspaces at the end", len(apptest.All[any](w.Caller, "/workspaces", "workspaces")), 0)
+}
+
+func conforms(t *testing.T, route string, content openapi3.Content, body string) {
+	t.Helper()
+	var value any
+	err := json.Unmarshal([]byte(body), &value)
+	if err == nil {
+		err = content.Get("application/json").Schema.Value.VisitJSON(value)
+	}
+	if err != nil {
+		t.Errorf("%s: %v", route, err)
+	}
+}
