@@ -37,10 +37,6 @@ func (n *Node) Room(ctx context.Context) (int, error) {
 
 // Submit implements scheduler.Executor, for claims in the name of [store.Queued].
 func (n *Node) Submit(tx *store.Tx, claims []runner.Claim) error {
-	claims, err := fit(tx, claims)
-	if err != nil || len(claims) == 0 {
-		return err
-	}
 	jobs := make([]river.InsertManyParams, len(claims))
 	for i, c := range claims {
 		jobs[i].Args = job{Ticket: store.Ticket{WorkspaceID: c.Heartbeat.ID, Claim: c.Heartbeat.Claim}, At: c.At}
@@ -49,20 +45,6 @@ func (n *Node) Submit(tx *store.Tx, claims []runner.Claim) error {
 		_, err := n.river.InsertManyFastTx(ctx, tx, jobs)
 		return err
 	})
-}
-
-// fit hands back the newest claims if another node has filled the room meanwhile.
-func fit(tx *store.Tx, claims []runner.Claim) ([]runner.Claim, error) {
-	if err := tx.Lock("room"); err != nil {
-		return nil, err
-	}
-	room, err := tx.Room()
-	for ; err == nil && room < 0 && len(claims) > 0; room++ {
-		h := claims[len(claims)-1].Heartbeat
-		claims, h.Claim = claims[:len(claims)-1], ""
-		err = tx.SavePulse(&h)
-	}
-	return claims, err
 }
 
 // arrival is a job that River has given to this node.

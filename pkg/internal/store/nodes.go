@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -55,11 +54,33 @@ func (tx *Tx) BuryExpired() ([]string, error) {
 		DELETE FROM nodes WHERE id IN (SELECT id FROM nodes WHERE expires_at < now() FOR UPDATE SKIP LOCKED) RETURNING id`)
 }
 
-// Room returns by how many beats the live nodes' capacity exceeds their claims and those that are queued.
+const selectRoom = `
+	SELECT (SELECT coalesce(sum(capacity), 0) FROM nodes WHERE expires_at > now()) - (SELECT count(*) FROM pulses WHERE claim <> '')`
+
+// Room returns by how many beats the live nodes' capacity exceeds the claims.
 func (r Reader) Room() (int, error) {
-	n, _, err := one(r, column[int], `
-		SELECT (SELECT coalesce(sum(capacity), 0) FROM nodes WHERE expires_at > now()) - (SELECT count(*) FROM pulses WHERE claim <> '')`)
+	n, _, err := one(r, column[int], selectRoom)
 	return n, err
+}
+
+// queueDue is [Tx.ClaimDue] for a cluster. Nodes claim in turn, so that no two
+// fill the same room. The heartbeats have only their id and claim: the node
+// that takes them reads the rest.
+func (tx *Tx) queueDue(limit int) ([]Heartbeat, error) {
+	turn, _, err := one(tx.Reader, column[bool], `SELECT pg_try_advisory_xact_lock(hashtext(current_schema() || 'room'))`)
+	if err != nil || !turn {
+		return nil, err
+	}
+	claim := NewID()
+	return all(tx.returning(), func(h *Heartbeat) []any { h.Claim = claim; return []any{&h.ID} }, `
+		WITH due AS (
+			SELECT workspace_id, look_at FROM pulses WHERE look_at <= ? ORDER BY look_at
+			LIMIT least(?, greatest((`+selectRoom+`), 0)) FOR UPDATE SKIP LOCKED
+		), queued AS (
+			UPDATE pulses SET rev = rev + 1, look_at = NULL, claim = ?, node = ? WHERE workspace_id = ANY (ARRAY(SELECT workspace_id FROM due))
+		)
+		SELECT workspace_id FROM due ORDER BY look_at`,
+		millis(tx.Now), limit, claim, Queued)
 }
 
 // Ticket names one claim of one heartbeat.
@@ -86,10 +107,13 @@ func (tx *Tx) Take(node string, tickets []Ticket) ([]Heartbeat, error) {
 	for i, t := range tickets {
 		ids[i], claims[i] = t.WorkspaceID, t.Claim
 	}
-	return all(tx.returning(), heartbeatColumns, `
-		WITH taken AS (
-			UPDATE pulses SET node = ?, rev = rev + 1
-			WHERE (workspace_id, claim) IN (SELECT * FROM unnest(CAST(? AS TEXT[]), CAST(? AS TEXT[]))) AND node = ?
-			RETURNING *)`+strings.Replace(selectHeartbeat, "FROM pulses p", "FROM taken p", 1),
-		node, ids, claims, Queued)
+	taken, err := all(tx.returning(), column[string], `
+		UPDATE pulses SET node = ?, rev = rev + 1
+		WHERE (workspace_id, claim) IN (SELECT * FROM unnest(CAST(? AS TEXT[]), CAST(? AS TEXT[]))) AND node = ?
+		RETURNING workspace_id`, node, ids, claims, Queued)
+	if err != nil {
+		return nil, err
+	}
+	// Apart from the update, so that it sees an edit for which that had to wait.
+	return all(tx.Reader, heartbeatColumns, selectHeartbeat+`WHERE p.workspace_id = ANY (?)`, taken)
 }

@@ -1,9 +1,11 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 )
@@ -14,11 +16,18 @@ type pipeline struct {
 	engine *postgres
 	tx     pgx.Tx
 	held   pgx.Batch
+	// guessing spares the round trip of a statement whose count of rows is asked
+	// for. Nearly always that is one. If not, the transaction fails with errWrongGuess.
+	guessing bool
+	// guessed holds the places in held of the statements that were guessed at.
+	guessed []int
 	// changed counts the rows of the last statement that was sent.
 	changed int64
 	// err is the first failure, after which the transaction can only be rolled back.
 	err error
 }
+
+var errWrongGuess = errors.New("a statement did not change the one row that was expected")
 
 func (p *pipeline) exec(_ context.Context, query string, args []any) (sql.Result, error) {
 	p.held.Queue(p.engine.numbered(query), storable(args)...)
@@ -27,6 +36,10 @@ func (p *pipeline) exec(_ context.Context, query string, args []any) (sql.Result
 
 // RowsAffected implements [sql.Result] for the latest statement.
 func (p *pipeline) RowsAffected() (int64, error) {
+	if p.guessing {
+		p.guessed = append(p.guessed, p.held.Len()-1)
+		return 1, nil
+	}
 	err := p.flush(context.Background())
 	return p.changed, err
 }
@@ -53,19 +66,23 @@ func (p *pipeline) query(ctx context.Context, query string, args []any) (cursor,
 
 func (p *pipeline) flush(ctx context.Context) error {
 	if p.err == nil && p.held.Len() > 0 {
-		p.err = p.send(ctx, p.held.Len()).Close()
+		closed := p.send(ctx, p.held.Len()).Close()
+		p.err = cmp.Or(p.err, closed)
 	}
 	return p.err
 }
 
 // send sends what is held, and reads the results of the first n statements.
 func (p *pipeline) send(ctx context.Context, n int) pgx.BatchResults {
-	batch := p.held
-	p.held = pgx.Batch{}
+	batch, guessed := p.held, p.guessed
+	p.held, p.guessed = pgx.Batch{}, nil
 	results := p.tx.SendBatch(ctx, &batch)
-	for ; n > 0 && p.err == nil; n-- {
+	for i := 0; i < n && p.err == nil; i++ {
 		tag, err := results.Exec()
 		p.changed, p.err = tag.RowsAffected(), err
+		if err == nil && p.changed != 1 && slices.Contains(guessed, i) {
+			p.err = errWrongGuess
+		}
 	}
 	return results
 }

@@ -55,14 +55,18 @@ func (e *postgres) lane() {
 // settle answers each request. A statement's error can show up in a later
 // write, so a group that fails is halved until the one at fault is alone.
 func (e *postgres) settle(group []*request) {
-	err := e.attempt(group)
+	// A write that is alone may be refused, and that must not rest on a guess.
+	err := e.attempt(group, len(group) > 1)
+	if errors.Is(err, errWrongGuess) {
+		err = e.attempt(group, false)
+	}
 	if len(group) > 1 && rolledBack(err) {
 		e.settle(group[:len(group)/2])
 		e.settle(group[len(group)/2:])
 		return
 	}
 	for tries := 1; tries < maxTries && deadlocked(err); tries++ {
-		err = e.attempt(group)
+		err = e.attempt(group, false)
 	}
 	for _, req := range group {
 		req.err = err
@@ -71,7 +75,7 @@ func (e *postgres) settle(group []*request) {
 }
 
 // attempt runs a group in one transaction.
-func (e *postgres) attempt(group []*request) error {
+func (e *postgres) attempt(group []*request, guessing bool) error {
 	ctx := context.Background()
 	var begin pgx.TxOptions
 	if len(group) > 1 {
@@ -82,7 +86,7 @@ func (e *postgres) attempt(group []*request) error {
 		return failing(err)
 	}
 	defer func() { _ = open.Rollback(ctx) }() // does nothing after a commit
-	p := &pipeline{engine: e, tx: open}
+	p := &pipeline{engine: e, tx: open, guessing: guessing}
 	tx := newTx(ctx, p)
 	tx.pg = p
 	for _, req := range group {
