@@ -1,0 +1,149 @@
+package ui
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/service"
+)
+
+const (
+	stripLength = 24
+	// stripSkips is how many marks like skips in a row get, so that a quiet day does not push every run off the strip.
+	stripSkips = 3
+)
+
+// mark is one place on a strip of beats. The zero mark is a place not yet filled.
+type mark struct {
+	badge
+	heartbeat.Beat
+}
+
+// strip lays out beats, given newest first, so that the newest is on the right.
+func strip(beats []heartbeat.Beat) []mark {
+	var marks []mark
+	for _, b := range beats {
+		marks = append(marks, slices.Repeat([]mark{{beatBadge(b), b}}, min(b.Count, stripSkips))...)
+	}
+	marks = append(marks, make([]mark, stripLength)...)[:stripLength]
+	slices.Reverse(marks)
+	return marks
+}
+
+// chart is a bar chart. Its measures are in percent, so it fits any width without a script.
+type chart struct {
+	// Top labels the highest line of the scale.
+	Top string
+	// From and To label the ends of the other axis.
+	From, To string
+	Columns  []column
+}
+
+type column struct {
+	Title    string
+	X, Width float64
+	Bars     []bar
+}
+
+// bar is one part of a column's stack.
+type bar struct {
+	Tone      string
+	Y, Height float64
+}
+
+// sample is a column's title and its parts, from the bottom up.
+type sample struct {
+	title string
+	parts []part
+}
+
+type part struct {
+	tone  string
+	value float64
+}
+
+// newChart draws samples in the last of so many places, on a scale that reaches at least to least.
+func newChart(samples []sample, places int, least float64, label func(float64) string) chart {
+	top := least
+	for _, s := range samples {
+		var sum float64
+		for _, p := range s.parts {
+			sum += p.value
+		}
+		top = max(top, sum)
+	}
+	top = roundUp(top)
+	c, step := chart{Top: label(top)}, 100/float64(places)
+	for i, s := range samples {
+		col, y := column{Title: s.title, X: (float64(places-len(samples)+i) + 0.15) * step, Width: 0.7 * step}, 100.0
+		for _, p := range s.parts {
+			if height := 100 * p.value / top; height > 0 {
+				y -= height
+				col.Bars = append(col.Bars, bar{p.tone, y, height})
+			}
+		}
+		c.Columns = append(c.Columns, col)
+	}
+	return c
+}
+
+// roundUp returns the next number that has one digit before its zeros.
+func roundUp(n float64) float64 {
+	unit := math.Pow(10, math.Floor(math.Log10(n)))
+	return math.Ceil(n/unit) * unit
+}
+
+// usageCharts shows spend, and runs against the calls that the gate avoided, by day.
+type usageCharts struct {
+	Days         int
+	Total        heartbeat.Totals
+	Spend, Beats chart
+}
+
+func newUsageCharts(u service.Usage, days int) (usageCharts, error) {
+	today, err := time.Parse(time.DateOnly, u.Today)
+	if err != nil {
+		return usageCharts{}, err
+	}
+	byDay := map[string]heartbeat.Totals{}
+	for _, d := range u.Days {
+		byDay[d.Day] = d.Totals
+	}
+	const short = "Jan 2"
+	first := today.AddDate(0, 0, 1-days)
+	var spent, beats []sample
+	for day := first; !day.After(today); day = day.AddDate(0, 0, 1) {
+		t, name := byDay[day.Format(time.DateOnly)], day.Format(short)
+		spent = append(spent, sample{name + ": " + spend(t), []part{{"spend", t.CostUSD}}})
+		beats = append(beats, sample{
+			fmt.Sprintf("%s: %s ran, %s avoided", name, count(t.Runs), count(t.RunsAvoided)),
+			[]part{{"spend", float64(t.Runs)}, {"saved", float64(t.RunsAvoided)}},
+		})
+	}
+	c := usageCharts{days, u.Total, newChart(spent, days, 0.01, dollars), newChart(beats, days, 4, func(n float64) string { return count(int64(n)) })}
+	c.Spend.From, c.Spend.To, c.Beats.From, c.Beats.To = first.Format(short), "Today", first.Format(short), "Today"
+	return c, nil
+}
+
+// latencyChart draws snapshots, given newest first. A check that got no answer fills its column.
+func latencyChart(history []heartbeat.Snapshot, places int) chart {
+	var samples []sample
+	for _, s := range slices.Backward(history) {
+		title, ms := s.LastCheckAt.UTC().Format("Jan 2 15:04 UTC: ")+string(s.Status), 0.0
+		if s.LatencyMS != nil {
+			title, ms = fmt.Sprintf("%s, %d ms", title, *s.LatencyMS), max(float64(*s.LatencyMS), 1)
+		}
+		samples = append(samples, sample{title, []part{{badgeOf(s.Status).Tone, ms}}})
+	}
+	c := newChart(samples, places, 10, func(ms float64) string { return count(int64(ms)) + " ms" })
+	for i := range c.Columns {
+		if col := &c.Columns[i]; len(col.Bars) == 0 {
+			col.Bars = []bar{{"silent", 0, 100}}
+		}
+	}
+	c.From, c.To = fmt.Sprintf("Last %d checks", places), "Latest"
+	return c
+}

@@ -1,0 +1,94 @@
+package ui
+
+import (
+	"fmt"
+	"html/template"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// field is one control of a form. A template makes it with a pipeline, as in
+// `number "maxSteps" "Step limit" .MaxSteps | hint "…"`.
+type field struct {
+	// Kind picks the markup, and tells the script what JSON the value becomes.
+	Kind string
+	// Name is the path in the request's body. One that starts with "_" is not sent.
+	Name, Label, Value string
+	// Chosen holds the items of a list.
+	Chosen  []string
+	Options []option
+	// Blank is what an empty control means: "null", "omit" or, if empty, itself.
+	Blank                   string
+	Hint, Unit, Placeholder string
+	// Suggest is the id of a datalist.
+	Suggest string
+	Rows    int
+	// Live has a text follow the server's, until someone types in it.
+	Live bool
+}
+
+type option struct {
+	Value, Label string
+	On           bool
+}
+
+func fieldFuncs() template.FuncMap {
+	funcs := template.FuncMap{
+		"hint":        func(s string, f field) field { f.Hint = s; return f },
+		"unit":        func(s string, f field) field { f.Unit = s; return f },
+		"placeholder": func(s string, f field) field { f.Placeholder = s; return f },
+		"suggest":     func(s string, f field) field { f.Suggest = s; return f },
+		"blank":       func(s string, f field) field { f.Blank = s; return f },
+		"rows":        func(n int, f field) field { f.Rows = n; return f },
+		"live":        func(f field) field { f.Live = true; return f },
+		"option":      withOption,
+		"options":     withOptions,
+	}
+	for _, kind := range []string{"text", "number", "words", "lines", "pairs", "area", "toggle", "menu", "radios", "boxes"} {
+		funcs[kind] = func(name, label string, value any) field { return newField(kind, name, label, value) }
+	}
+	return funcs
+}
+
+func newField(kind, name, label string, value any) field {
+	f := field{Kind: kind, Name: name, Label: label, Rows: 3}
+	v := reflect.Indirect(reflect.ValueOf(value))
+	if !v.IsValid() {
+		return f
+	}
+	switch value := v.Interface().(type) {
+	case float64:
+		f.Value = strconv.FormatFloat(value, 'f', -1, 64)
+	case []string:
+		f.Chosen, f.Value = value, strings.Join(value, ", ")
+		if kind == "lines" {
+			f.Value = strings.Join(value, "\n")
+		}
+	case map[string]string:
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			f.Value += key + "=" + value[key] + "\n"
+		}
+	default:
+		f.Value = fmt.Sprint(value)
+		f.Chosen = []string{f.Value}
+	}
+	return f
+}
+
+func withOption(value, label string, f field) field {
+	f.Options = append(f.Options, option{value, label, slices.Contains(f.Chosen, value)})
+	return f
+}
+
+// withOptions also offers what is chosen but no longer among the names, so that saving does not drop it unseen.
+func withOptions(names []string, f field) field {
+	for _, name := range slices.Concat(names, f.Chosen) {
+		if !slices.ContainsFunc(f.Options, func(o option) bool { return o.Value == name }) {
+			f = withOption(name, name, f)
+		}
+	}
+	return f
+}

@@ -1,0 +1,109 @@
+package ui
+
+import (
+	"errors"
+	"net/http"
+	"net/url"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/api"
+	"github.com/systole/systole/pkg/internal/service"
+)
+
+const sessionLifetime = 30 * 24 * time.Hour
+
+type loginForm struct{ Next, Error string }
+
+// cookie keeps a token in the browser, or forgets it if it is empty.
+func cookie(c echo.Context, token string) *http.Cookie {
+	age := int(sessionLifetime.Seconds())
+	if token == "" {
+		age = -1
+	}
+	// Strict would hold the cookie back when a link is followed from another
+	// site. Lax is enough: no page changes anything, and the router refuses foreign writes.
+	return &http.Cookie{
+		Name: api.TokenCookie, Value: token, Path: "/", MaxAge: age,
+		HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: c.Scheme() == "https",
+	}
+}
+
+// authenticate drops a token that no longer works, which would otherwise shut its browser out of a server that needs none.
+func (s *site) authenticate(c echo.Context) (service.Caller, error) {
+	token := api.Token(c.Request())
+	who, err := s.svc.Authenticate(c.Request().Context(), token)
+	if token != "" && heartbeat.CodeOf(err) == heartbeat.CodeUnauthorized {
+		c.SetCookie(cookie(c, ""))
+	}
+	return who, err
+}
+
+func askToSignIn(c echo.Context) error {
+	return c.Redirect(http.StatusSeeOther, "/login?next="+url.QueryEscape(c.Request().URL.RequestURI()))
+}
+
+// destination returns where to go after signing in, which is never another site.
+func destination(c echo.Context) string {
+	next, err := url.Parse(c.FormValue("next"))
+	if err != nil || !strings.HasPrefix(next.Path, home) || !strings.HasPrefix(path.Clean(next.Path)+"/", home) {
+		return home
+	}
+	return (&url.URL{Path: next.Path, RawQuery: next.RawQuery}).String()
+}
+
+// loginPage shows the form, or redeems a one-time link.
+func (s *site) loginPage(c echo.Context) error {
+	var refused error
+	if code := c.QueryParam("code"); code != "" {
+		issued, err := s.svc.RedeemLoginCode(c.Request().Context(), code)
+		if err == nil {
+			c.SetCookie(cookie(c, issued.Secret))
+			return c.Redirect(http.StatusSeeOther, destination(c))
+		}
+		refused = err
+	}
+	if who, err := s.authenticate(c); err == nil && who.Can(service.Read) {
+		return c.Redirect(http.StatusSeeOther, destination(c))
+	}
+	return s.loginForm(c, refused)
+}
+
+func (s *site) login(c echo.Context) error {
+	token := strings.TrimSpace(c.FormValue("token"))
+	if token == "" {
+		return s.loginForm(c, heartbeat.Errorf(heartbeat.CodeInvalid, "paste a token to sign in"))
+	}
+	who, err := s.svc.Authenticate(c.Request().Context(), token)
+	if err != nil {
+		return s.loginForm(c, err)
+	}
+	if err := who.May(service.Read); err != nil {
+		return s.loginForm(c, err)
+	}
+	session := cookie(c, token)
+	if session.Valid() != nil {
+		return s.loginForm(c, heartbeat.Errorf(heartbeat.CodeInvalid, "this token has characters that a cookie cannot hold; use the sign-in link, or make another token"))
+	}
+	c.SetCookie(session)
+	return c.Redirect(http.StatusSeeOther, destination(c))
+}
+
+func (s *site) loginForm(c echo.Context, refused error) error {
+	status, form := http.StatusOK, loginForm{Next: destination(c)}
+	if refused != nil {
+		var refusal heartbeat.Error
+		status, refusal = api.Explain(refused)
+		form.Error = s.svc.Redact(refusal.Message)
+	}
+	return errors.Join(refused, s.render(c, status, "login", view{Title: "Sign in", Data: form}))
+}
+
+func logout(c echo.Context) error {
+	c.SetCookie(cookie(c, ""))
+	return c.Redirect(http.StatusSeeOther, "/login")
+}

@@ -1,0 +1,151 @@
+package ui
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"html/template"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/api"
+	"github.com/systole/systole/pkg/internal/service"
+	"github.com/systole/systole/web"
+)
+
+// templates holds each page, by name, joined with the layout and the parts.
+type templates map[string]*template.Template
+
+func parseTemplates() (templates, error) {
+	base, err := template.New("").Funcs(wordFuncs()).Funcs(fieldFuncs()).Funcs(template.FuncMap{
+		"markdown": newMarkdown().render,
+		"strip":    strip,
+		"allowed":  func(can rights, v any) allowed { return allowed{can, v} },
+	}).ParseFS(web.Files, "templates/parts/*.html")
+	if err != nil {
+		return nil, fmt.Errorf("parse the templates: %w", err)
+	}
+	files, err := fs.Glob(web.Files, "templates/pages/*.html")
+	parsed := templates{}
+	for _, file := range files {
+		page, err := base.Clone()
+		if err == nil {
+			parsed[strings.TrimSuffix(path.Base(file), ".html")], err = page.ParseFS(web.Files, file)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("parse %s: %w", file, err)
+		}
+	}
+	return parsed, err
+}
+
+// view is what a template gets.
+type view struct {
+	Title string
+	// Page names the template, and Section the entry of the menu.
+	Page, Section string
+	// Watch and Workspace select the events on which the page is read again.
+	Watch, Workspace string
+	Now              heartbeat.Time
+
+	// Who is nil on a page without the menu.
+	Who *service.Caller
+	// SignedIn is false where no token was needed.
+	SignedIn bool
+	Can      rights
+	Health   heartbeat.Health
+	service.Standing
+
+	Data any
+}
+
+// rights says which controls to show. The service checks each use of them again.
+type rights struct{ Administer, ReadServer, Pause, Operate, Configure bool }
+
+// allowed hands a part both its subject and the caller's rights.
+type allowed struct {
+	Can rights
+	It  any
+}
+
+// frame reads what surrounds every page.
+func (s *site) frame(v *visit, r route) (view, error) {
+	standing, err := s.svc.Standing(v.ctx, v.who)
+	if err != nil {
+		return view{}, err
+	}
+	can := v.who.Can
+	return view{
+		Section: r.section, Watch: r.watch, Workspace: v.Param("id"), Standing: standing,
+		Who: &v.who, SignedIn: api.Token(v.Request()) != "", Health: s.svc.Health().Report(v.ctx),
+		Can: rights{can(service.Administer), can(service.ReadServer), can(service.Pause), can(service.Operate), can(service.Configure)},
+	}, nil
+}
+
+// render sends nothing until the whole page is made, so that half a page is never taken for one.
+func (s *site) render(c echo.Context, status int, name string, page view) error {
+	page.Page, page.Now = name, heartbeat.At(time.Now())
+	var html bytes.Buffer
+	if err := s.templates[name].ExecuteTemplate(&html, "layout", page); err != nil {
+		return fmt.Errorf("render the page %s: %w", name, err)
+	}
+	return c.HTMLBlob(status, html.Bytes())
+}
+
+// fail shows an error as a page. It returns the error too, for the router to log.
+func (s *site) fail(c echo.Context, page view, err error) error {
+	status, refusal := api.Explain(err)
+	page.Title, page.Watch, page.Data = http.StatusText(status), "", s.svc.Redact(refusal.Message)
+	return errors.Join(err, s.render(c, status, "failure", page))
+}
+
+// pager links the parts of a list. An empty link is left out.
+type pager struct{ First, Next string }
+
+func (v *visit) pager(next string) (p pager) {
+	link := func(cursor string) string {
+		query := v.Request().URL.Query()
+		if query.Del("cursor"); cursor != "" {
+			query.Set("cursor", cursor)
+		}
+		return (&url.URL{Path: v.Request().URL.Path, RawQuery: query.Encode()}).String()
+	}
+	if v.QueryParam("cursor") != "" {
+		p.First = link("")
+	}
+	if next != "" {
+		p.Next = link(next)
+	}
+	return p
+}
+
+// staticFiles serves the styles and scripts. Embedded files have no date, so a hash tells a browser when its copy is old.
+func staticFiles() (echo.HandlerFunc, error) {
+	tags := map[string]string{}
+	err := fs.WalkDir(web.Files, "static", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		content, err := web.Files.ReadFile(name)
+		tags["/"+name] = fmt.Sprintf(`"%.8x"`, sha256.Sum256(content))
+		return err
+	})
+	return func(c echo.Context) error {
+		name := c.Request().URL.Path
+		if tags[name] == "" {
+			return echo.ErrNotFound
+		}
+		c.Response().Header().Set("ETag", tags[name])
+		c.Response().Header().Set(echo.HeaderCacheControl, "no-cache")
+		http.ServeFileFS(c.Response(), c.Request(), web.Files, name)
+		return nil
+	}, err
+}

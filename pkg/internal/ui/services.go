@@ -1,0 +1,102 @@
+package ui
+
+import (
+	"slices"
+
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/probe"
+	"github.com/systole/systole/pkg/internal/store"
+)
+
+// latencyChecks is how many checks a chart of latency shows.
+const latencyChecks = 48
+
+// serviceCard is a probe with what it has found.
+type serviceCard struct {
+	// Snapshot has no time until the first check since the start.
+	heartbeat.Snapshot
+	// Definition has no kind for a vendor's probe.
+	Definition probe.Definition
+	Latency    chart
+}
+
+// cards lists the probes that have a snapshot or a definition.
+func (s *site) cards(v *visit) ([]serviceCard, error) {
+	snapshots, _, err := s.svc.Probes().Services(v.ctx)
+	if err != nil {
+		return nil, err
+	}
+	cards := make([]serviceCard, len(snapshots))
+	for i, snapshot := range snapshots {
+		cards[i].Snapshot = snapshot
+	}
+	definitions, err := s.svc.Probes().Definitions(v.ctx)
+	for _, d := range definitions {
+		if i := slices.IndexFunc(cards, func(c serviceCard) bool { return c.Name == d.Name }); i >= 0 {
+			cards[i].Definition = d
+		} else {
+			cards = append(cards, serviceCard{Snapshot: heartbeat.Snapshot{Name: d.Name, Status: heartbeat.Unknown}, Definition: d})
+		}
+	}
+	return cards, err
+}
+
+// chartLatency fills in a card's chart, and reports whether the service has answered any of those checks.
+func (s *site) chartLatency(v *visit, card *serviceCard) (answered bool, err error) {
+	history, _, err := s.svc.Probes().History(v.ctx, card.Name, store.Page{Limit: latencyChecks})
+	card.Latency = latencyChart(history, latencyChecks)
+	return slices.ContainsFunc(history, func(s heartbeat.Snapshot) bool { return s.Status != heartbeat.Unknown }), err
+}
+
+type servicesPage struct {
+	Cards []serviceCard
+	// Dormant holds the vendors' probes that have nothing to show, as when they lack their variables.
+	Dormant []serviceCard
+	Blank   probe.Definition
+}
+
+func (s *site) services(v *visit) (any, error) {
+	v.title = "Services"
+	cards, err := s.cards(v)
+	if err != nil {
+		return nil, err
+	}
+	p := servicesPage{Blank: probe.Definition{Kind: probe.KindHTTP}}
+	for _, card := range cards {
+		answered, err := s.chartLatency(v, &card)
+		if err != nil {
+			return nil, err
+		}
+		if answered || card.Definition.Kind != "" {
+			p.Cards = append(p.Cards, card)
+		} else {
+			p.Dormant = append(p.Dormant, card)
+		}
+	}
+	return p, nil
+}
+
+type servicePage struct {
+	Card    serviceCard
+	History []heartbeat.Snapshot
+	Pager   pager
+}
+
+func (s *site) service(v *visit) (any, error) {
+	name := v.Param("name")
+	v.title = name
+	history, next, err := s.svc.Probes().History(v.ctx, name, v.page())
+	if err != nil {
+		return nil, err
+	}
+	p := servicePage{serviceCard{Snapshot: heartbeat.Snapshot{Name: name, Status: heartbeat.Unknown}}, history, v.pager(next)}
+	cards, err := s.cards(v)
+	if err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(cards, func(c serviceCard) bool { return c.Name == name }); i >= 0 {
+		p.Card = cards[i]
+	}
+	_, err = s.chartLatency(v, &p.Card)
+	return p, err
+}

@@ -1,0 +1,115 @@
+// Buttons and forms with data-api="METHOD /path" call the REST API. They may also have:
+//
+//   data-body     JSON to send
+//   data-confirm  what to warn of first
+//   data-secret   the field of the reply to show, once
+//   data-go       where to go afterwards
+//   data-done     what to say afterwards
+//   data-edits    on a form that edits something: it sends what was changed or, with "whole", everything
+
+import { Refusal, call, segment } from "./api.js";
+import { clearRefusal, fill, openDialog, showRefusal, toast } from "./feedback.js";
+import { hold, refresh } from "./live.js";
+import { applyConditions, bodyOf, editsOf, markSaved } from "./values.js";
+
+/**
+ * Does the work of a button or form, once at a time, and shows why if it is refused.
+ * @param {HTMLElement} source
+ * @param {() => Promise<void>} work
+ */
+export async function attempt(source, work) {
+  if (source.ariaBusy) return;
+  const form = source instanceof HTMLFormElement ? source : null;
+  source.ariaBusy = "true";
+  if (form) clearRefusal(form);
+  try {
+    await work();
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    if (form) showRefusal(form, error)?.focus();
+    else toast("bad", error.message);
+    hold(false);
+  } finally {
+    source.ariaBusy = null;
+  }
+}
+
+/**
+ * @param {DOMStringMap} data
+ * @param {Record<string, string>} reply
+ */
+function conclude({ go, done, secret }, reply) {
+  if (go) return location.assign(go);
+  refresh();
+  if (done) toast("good", done);
+  if (secret) {
+    openDialog("secret", { secret: reply[secret], warning: reply.warning }).then(() => fill(document.getElementById("secret"), { secret: "" }));
+  }
+}
+
+/** @param {HTMLElement} button */
+async function press(button) {
+  // An update may give the button another job while the question is open.
+  const data = { ...button.dataset };
+  const label = button.textContent.trim();
+  if (data.confirm && !(await openDialog("confirm", { title: `${label}?`, question: data.confirm, verb: label }))) return;
+  if (data.go) hold(true);
+  conclude(data, await call(data.api, data.body && JSON.parse(data.body)));
+}
+
+/** @param {HTMLFormElement} form */
+async function submit(form) {
+  const { api, edits } = form.dataset;
+  const body = bodyOf(form);
+  const route = api.replace(/{(\w+)}/, (_, field) => segment(field, body[field]));
+  const reply = await call(route, edits === "" ? editsOf(form) : body);
+  form.closest("dialog")?.close();
+  if (edits === undefined) form.reset();
+  markSaved(form, body);
+  review(form);
+  conclude({ done: edits === undefined ? "" : "Saved", ...form.dataset }, reply);
+}
+
+/** @param {HTMLFormElement} form */
+function review(form) {
+  applyConditions(form);
+  if ("edits" in form.dataset) form.classList.toggle("dirty", Object.keys(editsOf(form)).length > 0);
+}
+
+/** @param {HTMLElement} button */
+async function copySecret(button) {
+  const secret = document.querySelector("#secret code");
+  getSelection().selectAllChildren(secret);
+  try {
+    await navigator.clipboard.writeText(secret.textContent);
+    button.textContent = "Copied";
+  } catch {
+    button.textContent = "Selected: copy it by hand"; // the clipboard needs HTTPS or loopback
+  }
+  button.closest("dialog").addEventListener("close", () => (button.textContent = "Copy"), { once: true });
+}
+
+export function startActions() {
+  for (const form of document.forms) {
+    applyConditions(form);
+    markSaved(form, bodyOf(form));
+    form.addEventListener("input", () => review(form));
+    if (!form.dataset.api) continue;
+    form.addEventListener("submit", (event) => {
+      event.preventDefault();
+      attempt(form, () => submit(form));
+    });
+  }
+  document.addEventListener("click", (event) => {
+    const button = /** @type {Element} */ (event.target).closest("button");
+    if (!button) return;
+    const { api, open, close, copy } = button.dataset;
+    if (api) attempt(button, () => press(button));
+    else if (open) openDialog(open);
+    else if (close !== undefined) button.closest("dialog").close();
+    else if (copy !== undefined) copySecret(button);
+  });
+  addEventListener("beforeunload", (event) => {
+    if (document.querySelector(".card.dirty")) event.preventDefault();
+  });
+}

@@ -1,0 +1,44 @@
+// Calls the REST API. The cookie carries the token.
+
+/** What the server, or the way to it, had against a request. */
+export class Refusal extends Error {
+  /**
+   * @param {string} message
+   * @param {string} [field] the path of the field at fault
+   */
+  constructor(message, field = "") {
+    const own = field && message.startsWith(`${field}: `) ? message.slice(field.length + 2) : message;
+    super(own.charAt(0).toUpperCase() + own.slice(1));
+    this.field = field;
+  }
+}
+
+/**
+ * @param {string} route a method and a path, as in "PUT /api/pause"
+ * @param {unknown} [body]
+ * @returns {Promise<any>} the reply's JSON
+ * @throws {Refusal}
+ */
+export async function call(route, body) {
+  const [method, path] = route.split(" ");
+  let reply, answer;
+  try {
+    reply = await fetch(path, { method, body: JSON.stringify(body) });
+    answer = await reply.json();
+  } catch {
+    throw new Refusal("The server did not answer. Check whether this was done before you try again.");
+  }
+  if (!reply.ok) throw new Refusal(answer.error, answer.field);
+  return answer;
+}
+
+/**
+ * Returns a field's value as one segment of a path.
+ * @param {string} field
+ * @param {string} value
+ * @throws {Refusal} for what would lead to another route
+ */
+export function segment(field, value) {
+  if (/^\.*$/.test(value)) throw new Refusal("Give it a name that starts with a letter or digit.", field);
+  return encodeURIComponent(value);
+}

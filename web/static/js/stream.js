@@ -1,0 +1,78 @@
+// A browser allows a site six connections, so all its tabs share one event stream: a
+// visible tab holds it and tells the others. A hidden tab may be frozen, so it lets go.
+
+/**
+ * @typedef {{type: string, workspace?: string}} Change
+ * @typedef {{connected: boolean, changes: Change[]}} News
+ */
+
+const types = [
+  "run.started", "run.completed", "run.failed", "run.stopped", "transcript.appended",
+  "heartbeat.changed", "workspace.deleted", "pause.changed",
+  "incident.opened", "incident.changed", "incident.resolved",
+  "probe.changed", "probe.checked", "plugin.health.degraded", "plugin.health.recovered", "reset",
+];
+const batchMs = 50;
+const retryMs = 1500;
+
+/**
+ * Reads the stream until the signal aborts.
+ * @param {AbortSignal} signal
+ * @param {(news: News) => void} tell
+ */
+async function read(signal, tell) {
+  /** @type {Map<string, Change>} */
+  const batch = new Map();
+  const flush = () => {
+    tell({ connected: true, changes: [...batch.values()] });
+    batch.clear();
+  };
+  while (!signal.aborted) {
+    const source = new EventSource("/api/events");
+    let timer = 0;
+    const note = (/** @type {Change} */ change) => {
+      if (batch.size === 0) timer = setTimeout(flush, batchMs);
+      batch.set(`${change.type} ${change.workspace}`, change);
+    };
+    // Events only say what to read again, so a new stream has no need to resume the last.
+    source.onopen = () => note({ type: "reset" });
+    for (const type of types) source.addEventListener(type, (e) => note({ type, workspace: JSON.parse(e.data).workspace_id }));
+    await new Promise((resolve) => {
+      source.onerror = signal.onabort = resolve;
+    });
+    // Left to itself, the browser gives up for good on a proxy's 502.
+    source.close();
+    clearTimeout(timer);
+    batch.clear();
+    if (signal.aborted) return;
+    tell({ connected: false, changes: [] });
+    await new Promise((resolve) => setTimeout(resolve, retryMs));
+  }
+}
+
+/**
+ * Reports what changes on the server, and whether it can be reached.
+ * @param {(news: News) => void} hear
+ */
+export function follow(hear) {
+  const tabs = new BroadcastChannel("systole");
+  tabs.onmessage = (e) => hear(e.data);
+  let turn = new AbortController();
+  const volunteer = () => {
+    turn.abort();
+    if (document.hidden) return;
+    const { signal } = (turn = new AbortController());
+    const lead = () =>
+      read(signal, (news) => {
+        tabs.postMessage(news);
+        hear(news);
+      });
+    // Locks need HTTPS or loopback. Without them, each visible tab has its own stream.
+    if (!navigator.locks) return void lead();
+    navigator.locks.request("systole-stream", { signal }, lead).catch((error) => {
+      if (!signal.aborted) throw error;
+    });
+  };
+  document.addEventListener("visibilitychange", volunteer);
+  volunteer();
+}

@@ -1,0 +1,109 @@
+// Turns a form into the body of a request. A control's name is its path in the body.
+//
+// An element with data-when="NAME=A,B" counts only while that control has one of those
+// values. Its data-then is added to the body while it counts, and its data-else while not.
+
+/** @typedef {HTMLInputElement | HTMLSelectElement | HTMLTextAreaElement} Control */
+
+/**
+ * @param {string} text
+ * @param {RegExp} separator
+ */
+const split = (text, separator) => text.split(separator).map((item) => item.trim()).filter(Boolean);
+
+/** @type {Record<string, (control: any) => unknown>} */
+const readers = {
+  text: (c) => c.value.trim(),
+  menu: (c) => c.value,
+  area: (c) => c.value,
+  toggle: (c) => c.checked,
+  radios: (c) => (c.checked ? c.value : undefined),
+  boxes: (c) => (c.checked ? [c.value] : []),
+  words: (c) => split(c.value, /[\s,]/),
+  lines: (c) => split(c.value, /\n/),
+  pairs: (c) => Object.fromEntries(split(c.value, /\n/).map((line) => [...split(line, /[=:]/), ""])),
+  // What is not a number goes as it is, to be refused. As null it would lift a cap.
+  number: (c) => (c.value.trim() === "" ? null : Number.isFinite(Number(c.value)) ? Number(c.value) : c.value),
+};
+
+/** @param {Control} control */
+function valueOf(control) {
+  const { kind, blank } = control.dataset;
+  if (blank && control.value.trim() === "") return blank === "null" ? null : undefined;
+  return readers[kind](control);
+}
+
+/**
+ * @param {HTMLFormElement} form
+ * @returns {Control[]}
+ */
+export const controls = (form) => [.../** @type {NodeListOf<Control>} */ (form.querySelectorAll("[data-kind]"))];
+
+/**
+ * @param {HTMLFormElement} form
+ * @returns {NodeListOf<HTMLElement>}
+ */
+const conditionals = (form) => form.querySelectorAll("[data-when]");
+
+/**
+ * Hides the parts of a form that do not count.
+ * @param {HTMLFormElement} form
+ */
+export function applyConditions(form) {
+  for (const part of conditionals(form)) {
+    const [name, wanted] = part.dataset.when.split("=");
+    const values = controls(form).filter((c) => c.name === name).flatMap(valueOf);
+    part.hidden = !values.some((value) => wanted.split(",").includes(String(value)));
+  }
+}
+
+/**
+ * Sets a value at a dotted path. Lists with the same path are joined.
+ * @param {Record<string, any>} body
+ * @param {string} path
+ * @param {unknown} value
+ */
+function put(body, path, value) {
+  const keys = path.split(".");
+  const last = keys.pop();
+  const parent = keys.reduce((object, key) => (object[key] ??= {}), body);
+  parent[last] = Array.isArray(value) ? [...(parent[last] ?? []), ...value] : value;
+}
+
+/**
+ * @param {HTMLFormElement} form
+ * @returns {Record<string, any>}
+ */
+export function bodyOf(form) {
+  const body = JSON.parse(form.dataset.body ?? "{}");
+  for (const part of conditionals(form)) {
+    const given = JSON.parse((part.hidden ? part.dataset.else : part.dataset.then) ?? "{}");
+    for (const [path, value] of Object.entries(given)) put(body, path, value);
+  }
+  for (const control of controls(form)) {
+    const value = valueOf(control);
+    if (value !== undefined && !control.name.startsWith("_") && !control.closest("[hidden]")) put(body, control.name, value);
+  }
+  return body;
+}
+
+/** @type {WeakMap<HTMLFormElement, Record<string, unknown>>} */
+const saved = new WeakMap();
+
+/**
+ * Notes what the server has of a form.
+ * @param {HTMLFormElement} form
+ * @param {Record<string, unknown>} body
+ */
+export function markSaved(form, body) {
+  saved.set(form, body);
+}
+
+/**
+ * Returns the fields that were edited. To send no others leaves alone what someone else has changed meanwhile.
+ * @param {HTMLFormElement} form
+ */
+export function editsOf(form) {
+  const before = saved.get(form);
+  return Object.fromEntries(Object.entries(bodyOf(form)).filter(([key, value]) => JSON.stringify(value) !== JSON.stringify(before[key])));
+}
