@@ -136,6 +136,10 @@ func (s *session) execute(ctx context.Context, args []string) error {
 	if i := slices.Index(args, "--"); i >= 0 && slices.Contains(args[:i], "busy") {
 		args, wrapped = args[:i], args[i+1:]
 	}
+	// An empty variable is an unset one, but the parser would refuse it as a bool.
+	if os.Getenv("SYSTOLE_NO_AUTH") == "" {
+		_ = os.Unsetenv("SYSTOLE_NO_AUTH") // the name is valid
+	}
 	parsed, err := parser.Parse(args)
 	if err != nil {
 		return usagef("%w\nSee %s --help.", err, commandAt(err))

@@ -40,8 +40,8 @@ const (
 )
 
 func (c completionCmd) run(_ context.Context, s *session) error {
-	s.printf("%s", map[string]string{"bash": bashScript, "zsh": zshScript, "fish": fishScript}[c.Shell])
-	return nil
+	script := map[string]string{"bash": bashScript, "zsh": zshScript, "fish": fishScript}[c.Shell]
+	return s.result(map[string]string{"script": script}, "%s", script)
 }
 
 // offerCompletions prints them and exits, if it is a shell that asks.

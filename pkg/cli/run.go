@@ -159,8 +159,8 @@ func (c logsCmd) call(ctx context.Context, s *session) error {
 
 type runsCmd struct {
 	scope
-	Status string `enum:",running,completed,failed,stopped" default:"" placeholder:"STATUS" help:"Only those that are running, completed, failed or stopped."`
-	Limit  uint   `short:"n" default:"20" help:"How many to list; 0 is all."`
+	Status *heartbeat.Status `enum:"running,completed,failed,stopped" placeholder:"STATUS" help:"Only those that are running, completed, failed or stopped."`
+	Limit  uint              `short:"n" default:"20" help:"How many to list; 0 is all."`
 }
 
 func (runsCmd) Help() string {
@@ -175,7 +175,7 @@ func (c runsCmd) call(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	runs, err := collect(s.api.Runs(ctx, id, heartbeat.Status(c.Status)), c.Limit)
+	runs, err := collect(s.api.Runs(ctx, id, orZero(c.Status)), c.Limit)
 	if err != nil {
 		return err
 	}
@@ -197,11 +197,12 @@ Examples:
 
 func (c stopCmd) call(ctx context.Context, s *session) error {
 	run, err := c.findRun(ctx, s)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if run.ID == "" {
+	case run.ID == "":
 		return s.done("%s has no run in flight.\n", run.WorkspaceID)
-	} else if run.Status != heartbeat.StatusRunning {
+	case run.Status != heartbeat.StatusRunning:
 		return s.done("Nothing to stop: the run %s of %s is over.\n", shortID(run.ID), run.WorkspaceID)
 	}
 	if err := s.api.Stop(ctx, run.WorkspaceID, run.ID); err != nil {

@@ -46,7 +46,7 @@ func (c serveCmd) run(ctx context.Context, s *session) error {
 	})
 	if err != nil {
 		if ctx.Err() != nil {
-			return nil //nolint:nilerr // it was told to end while it started
+			return nil // it was told to end while it started
 		}
 		return err
 	}
