@@ -1,0 +1,81 @@
+GOLANGCI_LINT := v2.15.0
+CLAUDE_CODE   := 2.1.358
+CODEX         := 0.177.3
+
+MODULE    := github.com/systole/systole
+VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+BUILD     := CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X $(MODULE)/pkg/cli.version=$(VERSION)"
+PLATFORMS := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
+TOOLS     ?= $(CURDIR)/.tools
+ROUNDS    ?= 200
+
+# Tests get an emptied environment and a scratch home, so that no key or login of yours can reach them.
+TOOL_PATH := $(TOOLS)/bin:$(PATH):$(lastword $(wildcard /usr/lib/postgresql/*/bin))
+SEALED    := go mod download && home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && \
+	env -i HOME="$$home" PATH="$(TOOL_PATH)" GOCACHE="$$(go env GOCACHE)" GOMODCACHE="$$(go env GOMODCACHE)" \
+	GOFLAGS="$$(go env GOFLAGS)" GOPROXY=off GOTOOLCHAIN=local
+
+.DEFAULT_GOAL := help
+.PHONY: help build run test test-race test-integration tools lint fuzz bench crash dist
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' Makefile
+
+build: ## Build bin/systole
+	$(BUILD) -o bin/systole ./cmd/systole
+
+run: build ## Start the server; ARGS="--model ..." adds flags
+	@bin/systole serve $(ARGS)
+
+test: ## Run the tests that need only Go and git
+	@$(SEALED) go test -timeout 20m ./...
+
+test-race: ## Run the concurrent packages' tests under the race detector; needs a C compiler
+	@$(SEALED) go test -race -short -timeout 30m ./pkg/server ./pkg/internal/app ./pkg/internal/store ./pkg/internal/delivery ./pkg/internal/proc
+
+test-integration: tools ## Test with the real agent CLIs, llama-server, Chromium and PostgreSQL
+	@$(SEALED) go test -tags integration -p 1 -timeout 30m $(sort $(dir $(shell grep -rl --include='*_test.go' '^//go:build integration' ./pkg)))
+	@$(SEALED) go run ./pkg/internal/store/storetest/withpostgres go test -short -p 1 -timeout 30m \
+		./pkg/internal/store ./pkg/internal/app ./pkg/internal/probe ./pkg/internal/delivery
+
+tools: $(TOOLS)/bin/claude $(TOOLS)/bin/llama-server ## Install the agent CLIs (npm) and llama-server (micromamba) in .tools
+
+$(TOOLS)/bin/claude:
+	npm install --prefix "$(TOOLS)/clis" --ignore-scripts --no-audit --no-fund @anthropic-ai/claude-code@$(CLAUDE_CODE) @openai/codex@$(CODEX)
+	mkdir -p "$(@D)"
+	ln -sf "$(TOOLS)"/clis/node_modules/@openai/codex-*/vendor/*/bin/codex "$(@D)/codex"
+	ln -sf "$$(ls "$(TOOLS)"/clis/node_modules/@anthropic-ai/claude-code-*/claude | grep -v musl)" "$@"
+
+$(TOOLS)/bin/llama-server:
+	micromamba create -y -q -p "$(TOOLS)/llama" -c conda-forge llama.cpp
+	mkdir -p "$(@D)"
+	ln -sf "$(TOOLS)/llama/bin/llama-server" "$@"
+
+$(TOOLS)/$(GOLANGCI_LINT)/golangci-lint:
+	GOBIN="$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT)
+
+lint: $(TOOLS)/$(GOLANGCI_LINT)/golangci-lint ## Run go vet, golangci-lint and ESLint
+	go vet -tags integration,bench ./...
+	"$<" run --allow-parallel-runners ./...
+	rm -rf "$(TOOLS)/web/static" && mkdir -p "$(TOOLS)/web"
+	cp -R web/package.json web/eslint.config.js web/static "$(TOOLS)/web"
+	cd "$(TOOLS)/web" && npm install --no-audit --no-fund && npm run lint
+
+fuzz: ## Fuzz the template and cron parsers, for a minute each
+	go test ./pkg/internal/prompt -run '^$$' -fuzz FuzzTemplate -fuzztime 1m
+	go test ./pkg/internal/cadence -run '^$$' -fuzz FuzzCron -fuzztime 1m
+
+bench: build ## Measure the product beside its references; ARGS="-only burst" picks a part
+	@$(SEALED) go run -tags bench ./pkg/internal/bench $(ARGS)
+
+crash: ## Kill the server under load 200 times, or ROUNDS
+	@$(SEALED) go test -tags integration -v -timeout 2h ./pkg/internal/e2e -run '^TestCrash$$' -rounds $(ROUNDS) $(ARGS)
+
+dist: ## Build static archives, with checksums, in dist
+	rm -rf dist
+	for platform in $(PLATFORMS); do \
+		name=systole-$(VERSION)-$$platform; \
+		GOOS=$${platform%-*} GOARCH=$${platform#*-} $(BUILD) -o dist/$$name/systole ./cmd/systole && \
+		cp -R README.md docs dist/$$name && tar -C dist -czf dist/$$name.tar.gz $$name && rm -r dist/$$name || exit; \
+	done
+	cd dist && shasum -a 256 *.tar.gz > SHA256SUMS
