@@ -69,10 +69,11 @@ CREATE TABLE probes (
 );
 CREATE TABLE prompts (
     run_id        TEXT PRIMARY KEY,
+    shared_hash   TEXT NOT NULL,
     system_prompt TEXT NOT NULL,
     task_prompt   TEXT NOT NULL,
     evidence      TEXT NOT NULL
-);
+) WITHOUT ROWID;
 CREATE TABLE pulses (
     workspace_id TEXT PRIMARY KEY,
     rev          BIGINT NOT NULL,
@@ -114,6 +115,10 @@ CREATE TABLE settings (
     name  TEXT PRIMARY KEY,
     value TEXT NOT NULL
 ) WITHOUT ROWID;
+CREATE TABLE shared_prompts (
+    hash TEXT PRIMARY KEY,
+    body TEXT NOT NULL
+);
 CREATE TABLE skips (
     id           TEXT PRIMARY KEY,
     workspace_id TEXT NOT NULL,
@@ -177,63 +182,64 @@ CREATE INDEX runs_by_workspace ON runs (workspace_id, id);
 CREATE INDEX skips_by_workspace ON skips (workspace_id, id);
 CREATE INDEX snapshots_by_probe ON snapshots (probe, id);
 CREATE INDEX watches_by_workspace ON watches (workspace_id);
-INSERT INTO chunks VALUES('019cb737-e6a0-7004-8216-0bb899dbb532',2,'{"type":"tool-call","toolCallId":"1","toolName":"read_file","input":{"path":"disk.log"}}');
-INSERT INTO chunks VALUES('019cb737-e6a0-7004-8216-0bb899dbb532',3,'{"type":"tool-result","toolCallId":"1","toolName":"read_file","content":"it''s at 99 %\n磁盘已满","isError":false}');
-INSERT INTO chunks VALUES('019cb753-0fc0-7001-971d-6d7ffa078362',2,'{"type":"tool-call","toolCallId":"1","toolName":"read_file","input":{"path":"disk.log"}}');
-INSERT INTO chunks VALUES('019cb753-0fc0-7001-971d-6d7ffa078362',3,'{"type":"tool-result","toolCallId":"1","toolName":"read_file","content":"it''s at 99 %\n磁盘已满","isError":false}');
-INSERT INTO chunks VALUES('019cb753-0fc0-7001-971d-6d7ffa078362',4,'{"type":"error","message":"the provider is overloaded"}');
+INSERT INTO chunks VALUES('019cb737-e6a0-7004-8425-fd4c0f5663ef',2,'{"type":"tool-call","toolCallId":"1","toolName":"read_file","input":{"path":"disk.log"}}');
+INSERT INTO chunks VALUES('019cb737-e6a0-7004-8425-fd4c0f5663ef',3,'{"type":"tool-result","toolCallId":"1","toolName":"read_file","content":"it''s at 99 %\n磁盘已满","isError":false}');
+INSERT INTO chunks VALUES('019cb753-0fc0-7001-9a7b-ae42533ae7cd',2,'{"type":"tool-call","toolCallId":"1","toolName":"read_file","input":{"path":"disk.log"}}');
+INSERT INTO chunks VALUES('019cb753-0fc0-7001-9a7b-ae42533ae7cd',3,'{"type":"tool-result","toolCallId":"1","toolName":"read_file","content":"it''s at 99 %\n磁盘已满","isError":false}');
+INSERT INTO chunks VALUES('019cb753-0fc0-7001-9a7b-ae42533ae7cd',4,'{"type":"error","message":"the provider is overloaded"}');
 INSERT INTO gate_marks VALUES('shop','{"probe:site":"unhealthy"}',1772600420000);
-INSERT INTO goose_db_version VALUES(1,0,1,'2026-12-25 17:39:47');
-INSERT INTO goose_db_version VALUES(2,1,1,'2026-12-25 17:39:47');
-INSERT INTO goose_db_version VALUES(3,2,1,'2026-12-25 17:39:47');
-INSERT INTO goose_db_version VALUES(4,3,1,'2026-12-25 17:39:47');
+INSERT INTO goose_db_version VALUES(1,0,1,'2026-12-25 17:58:34');
+INSERT INTO goose_db_version VALUES(2,1,1,'2026-12-25 17:58:34');
+INSERT INTO goose_db_version VALUES(3,2,1,'2026-12-25 17:58:34');
+INSERT INTO goose_db_version VALUES(4,3,1,'2026-12-25 17:58:34');
 INSERT INTO hook_deliveries VALUES('shop','0b220df1969115139ffebb337981298d243a44f84dad5d20d7e7da5fdb34de43',1772606400000);
-INSERT INTO incidents VALUES('019cb737-e6a0-7001-b3f2-af613a55365a','','probe','probe:site','critical','site is unhealthy','HTTP 502 Bad Gateway',0,1772600420000,NULL,1772636420000,'{"channels":["ops"],"remindEvery":36000000000000,"peak":"critical"}');
-INSERT INTO incidents VALUES('019cb737-e6a0-7005-8f73-9a391af179b8','shop','agent','disk','critical','The disk is at 99%','',0,1772600420000,1772606400000,NULL,'{"channels":["ops"],"remindEvery":36000000000000,"peak":"critical"}');
+INSERT INTO incidents VALUES('019cb737-e6a0-7001-9247-1eb478a92f79','','probe','probe:site','critical','site is unhealthy','HTTP 502 Bad Gateway',0,1772600420000,NULL,1772636420000,'{"channels":["ops"],"remindEvery":36000000000000,"peak":"critical"}');
+INSERT INTO incidents VALUES('019cb737-e6a0-7005-bf96-5bbd1d215414','shop','agent','disk','critical','The disk is at 99%','',0,1772600420000,1772606400000,NULL,'{"channels":["ops"],"remindEvery":36000000000000,"peak":"critical"}');
 INSERT INTO leases VALUES('shop','editor','active',1772607000000);
-INSERT INTO outbox VALUES(1,'channel:ops','019cb737-e6a0-7002-93b8-298ead132104','{"title":"[critical] site is unhealthy","body":"HTTP 502 Bad Gateway"}');
-INSERT INTO outbox VALUES(2,'channel:ops','019cb737-e6a0-7006-83e0-13c7f67859a1','{"title":"[critical] shop: The disk is at 99%","body":"The disk is at 99%"}');
-INSERT INTO outbox VALUES(3,'plugin:audit','019cb793-2600-7000-b0fe-c1129d37a6d3','{"event_id":"019cb793-2600-7000-b0fe-c1129d37a6d3","event_type":"incident.resolved","occurred_at":"2026-03-04T06:40:00.000Z","workspace_id":"shop","payload":{"id":"019cb737-e6a0-7005-8f73-9a391af179b8","source":"agent","key":"disk","workspace_id":"shop","severity":"critical","title":"The disk is at 99%","detail":"","status":"resolved","opened_at":"2026-03-04T05:00:20.000Z","resolved_at":"2026-03-04T06:40:00.000Z","acknowledged":false}}');
+INSERT INTO outbox VALUES(1,'channel:ops','019cb737-e6a0-7002-b08e-413f4176c339','{"title":"[critical] site is unhealthy","body":"HTTP 502 Bad Gateway"}');
+INSERT INTO outbox VALUES(2,'channel:ops','019cb737-e6a0-7006-90b4-a660270c731e','{"title":"[critical] shop: The disk is at 99%","body":"The disk is at 99%"}');
+INSERT INTO outbox VALUES(3,'plugin:audit','019cb793-2600-7000-9250-d8dff59973a8','{"event_id":"019cb793-2600-7000-9250-d8dff59973a8","event_type":"incident.resolved","occurred_at":"2026-03-04T06:40:00.000Z","workspace_id":"shop","payload":{"id":"019cb737-e6a0-7005-bf96-5bbd1d215414","source":"agent","key":"disk","workspace_id":"shop","severity":"critical","title":"The disk is at 99%","detail":"","status":"resolved","opened_at":"2026-03-04T05:00:20.000Z","resolved_at":"2026-03-04T06:40:00.000Z","acknowledged":false}}');
 INSERT INTO plugins VALUES('audit','https://audit.example','/health','/events','["incident.*"]','whsec_ZHVtbXk=',1772606400000,'active',1772606400000,'',0);
-INSERT INTO probes VALUES('site','{"name":"site","kind":"http","interval_seconds":3600,"url":"https://shop.example/health"}','{"plan":"019cb737-9880-7002-8f84-73e10a3c61c4","latest":{"name":"site","status":"unhealthy","last_check_at":"2026-03-04T06:00:20.000Z","latency_ms":0,"details":{"status_code":502},"error":"HTTP 502 Bad Gateway"},"checkedBy":"019cb737-9880-7001-b41c-ce1973ad8b1c","confirmed":"unhealthy","listed":null}');
-INSERT INTO probes VALUES('vercel','','{"latest":{"name":"vercel","status":"unknown","last_check_at":"2026-03-04T05:00:00.000Z","latency_ms":null,"details":{},"error":"not configured: SYSTOLE_VERCEL_API_TOKEN is not set"},"checkedBy":"019cb737-9880-7001-b41c-ce1973ad8b1c","unset":true,"listed":null}');
-INSERT INTO probes VALUES('doppler','','{"latest":{"name":"doppler","status":"unknown","last_check_at":"2026-03-04T05:00:00.000Z","latency_ms":null,"details":{},"error":"not configured: SYSTOLE_DOPPLER_API_TOKEN is not set"},"checkedBy":"019cb737-9880-7001-b41c-ce1973ad8b1c","unset":true,"listed":null}');
-INSERT INTO probes VALUES('sentry','','{"latest":{"name":"sentry","status":"unknown","last_check_at":"2026-03-04T05:00:00.000Z","latency_ms":null,"details":{},"error":"not configured: SYSTOLE_SENTRY_API_TOKEN is not set; SYSTOLE_SENTRY_ORG is not set"},"checkedBy":"019cb737-9880-7001-b41c-ce1973ad8b1c","unset":true,"listed":null}');
-INSERT INTO probes VALUES('supabase','','{"latest":{"name":"supabase","status":"unknown","last_check_at":"2026-03-04T05:00:00.000Z","latency_ms":null,"details":{},"error":"not configured: SYSTOLE_SUPABASE_KEY is not set; SYSTOLE_SUPABASE_URL is not set"},"checkedBy":"019cb737-9880-7001-b41c-ce1973ad8b1c","unset":true,"listed":null}');
-INSERT INTO probes VALUES('fly','','{"latest":{"name":"fly","status":"unknown","last_check_at":"2026-03-04T05:00:00.000Z","latency_ms":null,"details":{},"error":"not configured: SYSTOLE_FLY_API_TOKEN is not set; SYSTOLE_FLY_APPS is not set"},"checkedBy":"019cb737-9880-7001-b41c-ce1973ad8b1c","unset":true,"listed":null}');
-INSERT INTO prompts VALUES('019cb737-e6a0-7004-8216-0bb899dbb532','You watch shop.','Check site: unhealthy, 0 ms, checked 2026-03-04T05:00:20.000Z, error "HTTP 502 Bad Gateway", details {"status_code":502}.
+INSERT INTO probes VALUES('site','{"name":"site","kind":"http","interval_seconds":3600,"url":"https://shop.example/health"}','{"plan":"019cb737-9880-7002-a756-6ca44e4c6ea4","latest":{"name":"site","status":"unhealthy","last_check_at":"2026-03-04T06:00:20.000Z","latency_ms":0,"details":{"status_code":502},"error":"HTTP 502 Bad Gateway"},"checkedBy":"019cb737-9880-7001-9e68-1d416247e79d","confirmed":"unhealthy","listed":null}');
+INSERT INTO probes VALUES('vercel','','{"latest":{"name":"vercel","status":"unknown","last_check_at":"2026-03-04T05:00:00.000Z","latency_ms":null,"details":{},"error":"not configured: SYSTOLE_VERCEL_API_TOKEN is not set"},"checkedBy":"019cb737-9880-7001-9e68-1d416247e79d","unset":true,"listed":null}');
+INSERT INTO probes VALUES('doppler','','{"latest":{"name":"doppler","status":"unknown","last_check_at":"2026-03-04T05:00:00.000Z","latency_ms":null,"details":{},"error":"not configured: SYSTOLE_DOPPLER_API_TOKEN is not set"},"checkedBy":"019cb737-9880-7001-9e68-1d416247e79d","unset":true,"listed":null}');
+INSERT INTO probes VALUES('sentry','','{"latest":{"name":"sentry","status":"unknown","last_check_at":"2026-03-04T05:00:00.000Z","latency_ms":null,"details":{},"error":"not configured: SYSTOLE_SENTRY_API_TOKEN is not set; SYSTOLE_SENTRY_ORG is not set"},"checkedBy":"019cb737-9880-7001-9e68-1d416247e79d","unset":true,"listed":null}');
+INSERT INTO probes VALUES('supabase','','{"latest":{"name":"supabase","status":"unknown","last_check_at":"2026-03-04T05:00:00.000Z","latency_ms":null,"details":{},"error":"not configured: SYSTOLE_SUPABASE_KEY is not set; SYSTOLE_SUPABASE_URL is not set"},"checkedBy":"019cb737-9880-7001-9e68-1d416247e79d","unset":true,"listed":null}');
+INSERT INTO probes VALUES('fly','','{"latest":{"name":"fly","status":"unknown","last_check_at":"2026-03-04T05:00:00.000Z","latency_ms":null,"details":{},"error":"not configured: SYSTOLE_FLY_API_TOKEN is not set; SYSTOLE_FLY_APPS is not set"},"checkedBy":"019cb737-9880-7001-9e68-1d416247e79d","unset":true,"listed":null}');
+INSERT INTO prompts VALUES('019cb737-e6a0-7004-8425-fd4c0f5663ef','6169cb77d7a6d8aea9853276','','Check site: unhealthy, 0 ms, checked 2026-03-04T05:00:20.000Z, error "HTTP 502 Bad Gateway", details {"status_code":502}.
 
 ## Open findings
 - probe:site (critical): site is unhealthy
 
 ## Changes since the last run
 - No run has completed under this gate yet, so there is nothing to compare with.','[{"name":"site","status":"unhealthy","last_check_at":"2026-03-04T05:00:20.000Z","latency_ms":0,"details":{"status_code":502},"error":"HTTP 502 Bad Gateway"}]');
-INSERT INTO prompts VALUES('019cb753-0fc0-7001-971d-6d7ffa078362','You watch digest.','Sum up.','[]');
+INSERT INTO prompts VALUES('019cb753-0fc0-7001-9a7b-ae42533ae7cd','','You write for digest.','Sum up.','[]');
 INSERT INTO pulses VALUES('digest',4,1772688600000,1772688600000,'','','','{"failures":1}');
-INSERT INTO pulses VALUES('shop',15,1772607600000,1772607000000,'','','','{"busyUntil":"2026-03-04T06:50:00Z","wakeAt":"2026-03-04T06:40:00Z","wakes":2,"wakeRuns":["2026-03-04T05:00:20Z"],"wakeSeq":1,"lastSkip":{"id":"019cb753-0fc0-7003-9f3c-096dc9684b7c","result":"skipped","reason":"unchanged"}}');
+INSERT INTO pulses VALUES('shop',15,1772607600000,1772607000000,'','','','{"busyUntil":"2026-03-04T06:50:00Z","wakeAt":"2026-03-04T06:40:00Z","wakes":2,"wakeRuns":["2026-03-04T05:00:20Z"],"wakeSeq":1,"lastSkip":{"id":"019cb753-0fc0-7003-a409-247c0cd5db86","result":"skipped","reason":"unchanged"}}');
 INSERT INTO receivers VALUES('channel:ops',28,1772606631000,'it is down',NULL,0);
-INSERT INTO runs VALUES('019cb737-e6a0-7004-8216-0bb899dbb532','shop','wake',1772600420000,1772600420000,'anthropic/claude-haiku-4-5','completed',1772600420000,'',NULL,'alert','The disk is nearly full.',1200,80,300,0,1630000);
-INSERT INTO runs VALUES('019cb753-0fc0-7001-971d-6d7ffa078362','digest','timer',1772602200000,1772602200000,'anthropic/claude-haiku-4-5','failed',1772602200000,'provider-error','the provider is overloaded','',NULL,1200,80,300,0,1630000);
-INSERT INTO settings VALUES('globals','{"template":"You watch [prompt:workspace_id].","paused":false,"resumedAt":"0001-01-01T00:00:00Z","holds":null}');
-INSERT INTO skips VALUES('019cb753-0fc0-7003-9f3c-096dc9684b7c','shop','skipped','unchanged',3,1772605800000);
-INSERT INTO snapshots VALUES('019cb737-9880-7004-bf6d-d4a58e8c629b','site',1772600400000,'{"name":"site","status":"unhealthy","last_check_at":"2026-03-04T05:00:00.000Z","latency_ms":0,"details":{"status_code":502},"error":"HTTP 502 Bad Gateway"}');
-INSERT INTO snapshots VALUES('019cb737-9880-7005-a754-eba82f46e6ec','vercel',1772600400000,'{"name":"vercel","status":"unknown","last_check_at":"2026-03-04T05:00:00.000Z","latency_ms":null,"details":{},"error":"not configured: SYSTOLE_VERCEL_API_TOKEN is not set"}');
-INSERT INTO snapshots VALUES('019cb737-9880-7006-a5e5-74036edeb344','doppler',1772600400000,'{"name":"doppler","status":"unknown","last_check_at":"2026-03-04T05:00:00.000Z","latency_ms":null,"details":{},"error":"not configured: SYSTOLE_DOPPLER_API_TOKEN is not set"}');
-INSERT INTO snapshots VALUES('019cb737-9880-7007-b74f-761c51876043','sentry',1772600400000,'{"name":"sentry","status":"unknown","last_check_at":"2026-03-04T05:00:00.000Z","latency_ms":null,"details":{},"error":"not configured: SYSTOLE_SENTRY_API_TOKEN is not set; SYSTOLE_SENTRY_ORG is not set"}');
-INSERT INTO snapshots VALUES('019cb737-9880-7008-b57d-f05c3611a509','supabase',1772600400000,'{"name":"supabase","status":"unknown","last_check_at":"2026-03-04T05:00:00.000Z","latency_ms":null,"details":{},"error":"not configured: SYSTOLE_SUPABASE_KEY is not set; SYSTOLE_SUPABASE_URL is not set"}');
-INSERT INTO snapshots VALUES('019cb737-9880-7009-b805-817c3fa387e0','fly',1772600400000,'{"name":"fly","status":"unknown","last_check_at":"2026-03-04T05:00:00.000Z","latency_ms":null,"details":{},"error":"not configured: SYSTOLE_FLY_API_TOKEN is not set; SYSTOLE_FLY_APPS is not set"}');
-INSERT INTO snapshots VALUES('019cb737-bf90-7000-9905-d9404f4f16d5','site',1772600410000,'{"name":"site","status":"unhealthy","last_check_at":"2026-03-04T05:00:10.000Z","latency_ms":0,"details":{"status_code":502},"error":"HTTP 502 Bad Gateway"}');
-INSERT INTO snapshots VALUES('019cb737-e6a0-7000-a643-7f0bcfddf059','site',1772600420000,'{"name":"site","status":"unhealthy","last_check_at":"2026-03-04T05:00:20.000Z","latency_ms":0,"details":{"status_code":502},"error":"HTTP 502 Bad Gateway"}');
-INSERT INTO snapshots VALUES('019cb76e-d520-7000-bd26-a5c2112028c5','site',1772604020000,'{"name":"site","status":"unhealthy","last_check_at":"2026-03-04T06:00:20.000Z","latency_ms":0,"details":{"status_code":502},"error":"HTTP 502 Bad Gateway"}');
+INSERT INTO runs VALUES('019cb737-e6a0-7004-8425-fd4c0f5663ef','shop','wake',1772600420000,1772600420000,'anthropic/claude-haiku-4-5','completed',1772600420000,'',NULL,'alert','The disk is nearly full.',1200,80,300,0,1630000);
+INSERT INTO runs VALUES('019cb753-0fc0-7001-9a7b-ae42533ae7cd','digest','timer',1772602200000,1772602200000,'anthropic/claude-haiku-4-5','failed',1772602200000,'provider-error','the provider is overloaded','',NULL,1200,80,300,0,1630000);
+INSERT INTO settings VALUES('globals','{"template":"You keep watch.","paused":false,"resumedAt":"0001-01-01T00:00:00Z","holds":null}');
+INSERT INTO shared_prompts VALUES('6169cb77d7a6d8aea9853276','You keep watch.');
+INSERT INTO skips VALUES('019cb753-0fc0-7003-a409-247c0cd5db86','shop','skipped','unchanged',3,1772605800000);
+INSERT INTO snapshots VALUES('019cb737-9880-7004-9b9a-6531e65d9234','site',1772600400000,'{"name":"site","status":"unhealthy","last_check_at":"2026-03-04T05:00:00.000Z","latency_ms":0,"details":{"status_code":502},"error":"HTTP 502 Bad Gateway"}');
+INSERT INTO snapshots VALUES('019cb737-9880-7005-8b5c-be448fbb344c','vercel',1772600400000,'{"name":"vercel","status":"unknown","last_check_at":"2026-03-04T05:00:00.000Z","latency_ms":null,"details":{},"error":"not configured: SYSTOLE_VERCEL_API_TOKEN is not set"}');
+INSERT INTO snapshots VALUES('019cb737-9880-7006-a548-d04cf93a96e6','doppler',1772600400000,'{"name":"doppler","status":"unknown","last_check_at":"2026-03-04T05:00:00.000Z","latency_ms":null,"details":{},"error":"not configured: SYSTOLE_DOPPLER_API_TOKEN is not set"}');
+INSERT INTO snapshots VALUES('019cb737-9880-7007-ad92-4fdd4303f46b','sentry',1772600400000,'{"name":"sentry","status":"unknown","last_check_at":"2026-03-04T05:00:00.000Z","latency_ms":null,"details":{},"error":"not configured: SYSTOLE_SENTRY_API_TOKEN is not set; SYSTOLE_SENTRY_ORG is not set"}');
+INSERT INTO snapshots VALUES('019cb737-9880-7008-85cd-6be4e3338b71','supabase',1772600400000,'{"name":"supabase","status":"unknown","last_check_at":"2026-03-04T05:00:00.000Z","latency_ms":null,"details":{},"error":"not configured: SYSTOLE_SUPABASE_KEY is not set; SYSTOLE_SUPABASE_URL is not set"}');
+INSERT INTO snapshots VALUES('019cb737-9880-7009-a980-6c69b2d2181a','fly',1772600400000,'{"name":"fly","status":"unknown","last_check_at":"2026-03-04T05:00:00.000Z","latency_ms":null,"details":{},"error":"not configured: SYSTOLE_FLY_API_TOKEN is not set; SYSTOLE_FLY_APPS is not set"}');
+INSERT INTO snapshots VALUES('019cb737-bf90-7000-a744-31ebec9f7e77','site',1772600410000,'{"name":"site","status":"unhealthy","last_check_at":"2026-03-04T05:00:10.000Z","latency_ms":0,"details":{"status_code":502},"error":"HTTP 502 Bad Gateway"}');
+INSERT INTO snapshots VALUES('019cb737-e6a0-7000-bd8b-c46e995b09c4','site',1772600420000,'{"name":"site","status":"unhealthy","last_check_at":"2026-03-04T05:00:20.000Z","latency_ms":0,"details":{"status_code":502},"error":"HTTP 502 Bad Gateway"}');
+INSERT INTO snapshots VALUES('019cb76e-d520-7000-8e24-e7293b7237e3','site',1772604020000,'{"name":"site","status":"unhealthy","last_check_at":"2026-03-04T06:00:20.000Z","latency_ms":0,"details":{"status_code":502},"error":"HTTP 502 Bad Gateway"}');
 DELETE FROM sqlite_sequence;
 INSERT INTO sqlite_sequence VALUES('goose_db_version',4);
 INSERT INTO sqlite_sequence VALUES('outbox',3);
-INSERT INTO tokens VALUES('019cb737-9880-7003-a1fe-31e49339ad02','shop team','owner','shop','b132328aee2e9583541b3d7163dd4fe9803a8cec0c4293f56322c84735a95696',1772600400000);
+INSERT INTO tokens VALUES('019cb737-9880-7003-8ae6-8a19c709bb3a','shop team','owner','shop','b132328aee2e9583541b3d7163dd4fe9803a8cec0c4293f56322c84735a95696',1772600400000);
 INSERT INTO usage_days VALUES('digest','2026-03-04',1630000,1580,0,1,0,0);
 INSERT INTO usage_days VALUES('heartbeat','2026-03-04',3260000,3160,0,0,0,0);
 INSERT INTO usage_days VALUES('shop','2026-03-04',1630000,1580,0,1,0,3);
 INSERT INTO wakes VALUES('shop',1,'Release 7 is out.');
 INSERT INTO watches VALUES('site','shop');
 INSERT INTO workspaces VALUES('shop','Café shop','{"id":"shop","title":"Café shop","defaultCwd":null,"tools":["read","http:shop.example"],"allow":{"models":null,"channels":null,"probes":null},"budgetCeiling":{"runUsd":null,"dayUsd":2,"monthUsd":null,"dayTokens":null},"paused":false,"createdAt":"2026-03-04T05:00:00.000Z"}','{"enabled":true,"inactiveOnly":true,"systemPrompt":"","taskPrompt":"Check [probe:site].","intervalMinutes":30,"model":"","reasoningEffort":null,"timeoutMinutes":15,"maxSteps":25,"fallbackModels":[],"cron":"","timezone":"UTC","activeHours":null,"jitterSeconds":0,"catchUp":"once","whenBusy":"skip","wakeOnly":false,"gate":{"probes":["site"],"files":[],"git":false,"command":"","maxQuietHours":24},"budget":{"runUsd":null,"dayUsd":5,"monthUsd":null,"dayTokens":5000000},"notify":["ops"],"remindMinutes":600,"deliver":"findings","ackMaxChars":0}','The disk was at 99%.','dummy-hook-secret');
-INSERT INTO workspaces VALUES('digest','digest','{"id":"digest","title":"digest","defaultCwd":null,"tools":["read"],"allow":{"models":null,"channels":null,"probes":null},"budgetCeiling":null,"paused":false,"createdAt":"2026-03-04T05:00:00.000Z"}','{"enabled":true,"inactiveOnly":true,"systemPrompt":"","taskPrompt":"Sum up.","intervalMinutes":30,"model":"","reasoningEffort":null,"timeoutMinutes":15,"maxSteps":25,"fallbackModels":[],"cron":"30 6 * * 1-5","timezone":"Europe/Berlin","activeHours":null,"jitterSeconds":0,"catchUp":"once","whenBusy":"skip","wakeOnly":false,"gate":null,"budget":{"runUsd":null,"dayUsd":5,"monthUsd":null,"dayTokens":5000000},"notify":[],"remindMinutes":0,"deliver":"always","ackMaxChars":0}','','');
+INSERT INTO workspaces VALUES('digest','digest','{"id":"digest","title":"digest","defaultCwd":null,"tools":["read"],"allow":{"models":null,"channels":null,"probes":null},"budgetCeiling":null,"paused":false,"createdAt":"2026-03-04T05:00:00.000Z"}','{"enabled":true,"inactiveOnly":true,"systemPrompt":"You write for [prompt:workspace_id].","taskPrompt":"Sum up.","intervalMinutes":30,"model":"","reasoningEffort":null,"timeoutMinutes":15,"maxSteps":25,"fallbackModels":[],"cron":"30 6 * * 1-5","timezone":"Europe/Berlin","activeHours":null,"jitterSeconds":0,"catchUp":"once","whenBusy":"skip","wakeOnly":false,"gate":null,"budget":{"runUsd":null,"dayUsd":5,"monthUsd":null,"dayTokens":5000000},"notify":[],"remindMinutes":0,"deliver":"always","ackMaxChars":0}','','');
 COMMIT;

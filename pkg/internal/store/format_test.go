@@ -72,8 +72,8 @@ func reopenDump(t *testing.T, dump string) {
 	s := old.serve()
 	fresh.serve()
 	if got, want := old.schema(), fresh.schema(); !slices.Equal(got, want) {
-		t.Fatalf("once migrated, its schema is not that of a new database: add a migration, and never edit a released one\n"+
-			"have %q\nwant %q", got, want)
+		t.Fatalf("once migrated, it has\n%s\nwhere a new database has\n%s\nAdd a migration; if this version is not released yet, run with -write-dump.",
+			without(got, want), without(want, got))
 	}
 
 	for path, want := range then.Replies {
@@ -89,6 +89,10 @@ func reopenDump(t *testing.T, dump string) {
 	if run := s.Await(s.RunNow("shop")); run.Status != heartbeat.StatusCompleted || !strings.Contains(run.TaskPrompt, "Release 7 is out.") {
 		t.Errorf("a new run ends as %+v", run)
 	}
+}
+
+func without(lines, others []string) string {
+	return strings.Join(slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return slices.Contains(others, line) }), "\n")
 }
 
 // stillSays reports whether a JSON value has all of an older one. It may have gained fields.
@@ -247,11 +251,12 @@ func dumpThisVersion(t *testing.T) {
 
 // fill uses the product until every table has a row.
 func (s dumpServer) fill(file dumpFile) {
-	s.Put("/system-prompt", `{"template":"You watch [prompt:workspace_id]."}`) // the built-in one would name this machine's folders
+	s.Put("/system-prompt", `{"template":"You keep watch."}`)
 	s.Put("/api/probes/site", `{"kind":"http","url":"https://shop.example/health","interval_seconds":3600}`)
 	s.Put("/workspaces/shop", `{"title":"Café shop","tools":["read","http:shop.example"],"budgetCeiling":{"dayUsd":2}}`)
 	s.Set("shop", `{"enabled":true,"taskPrompt":"Check [probe:site].","gate":{"probes":["site"]},"notify":["ops"],"remindMinutes":600}`)
-	s.Set("digest", `{"enabled":true,"taskPrompt":"Sum up.","cron":"30 6 * * 1-5","timezone":"Europe/Berlin","deliver":"always"}`)
+	s.Set("digest", `{"enabled":true,"systemPrompt":"You write for [prompt:workspace_id].","taskPrompt":"Sum up.",
+		"cron":"30 6 * * 1-5","timezone":"Europe/Berlin","deliver":"always"}`)
 	s.Do(http.StatusCreated, http.MethodPost, "/api/tokens", `{"name":"shop team","role":"owner","workspaceId":"shop"}`)
 	file.exec(`UPDATE tokens SET hash = ?`, fmt.Sprintf("%x", sha256.Sum256([]byte(dummyToken))))
 	file.exec(`UPDATE workspaces SET hook_secret = ? WHERE id = 'shop'`, dummyHookSecret)
