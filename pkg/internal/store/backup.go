@@ -34,7 +34,7 @@ func backUp(ctx context.Context, dbPath, destPath string) error {
 	}
 	draft, err := os.CreateTemp(folder, ".systole-backup-*.partial") // mode 0600
 	if err != nil {
-		return err
+		return fmt.Errorf("write in %s: %w", folder, errors.Unwrap(err)) // the draft's name means nothing to the user
 	}
 	defer os.Remove(draft.Name())
 	defer draft.Close()

@@ -144,6 +144,13 @@ func TestBackupThatIsCancelledLeavesNothing(t *testing.T) {
 	}
 }
 
+func TestBackupIntoAMissingFolderNamesIt(t *testing.T) {
+	source, folder := openOriginal(t, filepath.Join(t.TempDir(), "systole.db")), filepath.Join(t.TempDir(), "missing")
+	if err := store.Backup(t.Context(), source.path, filepath.Join(folder, "copy.db")); !strings.Contains(fmt.Sprint(err), folder+": no such") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestBackupNeverOverwrites(t *testing.T) {
 	source, dest := openOriginal(t, filepath.Join(t.TempDir(), "systole.db")), filepath.Join(t.TempDir(), "copy.db")
 	var succeeded atomic.Int64
