@@ -10,7 +10,9 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -26,6 +28,8 @@ func TestPostgres(t *testing.T) {
 		"errors in connecting are clear and show no password": pgConnectionErrors,
 		"nodes that start together migrate in turn":           pgMigrateTogether,
 		"writes that fail spoil none that share their commit": pgSpoilers,
+		"writes that share a commit get true counts of rows":  pgCounts,
+		"a claim is taken with an edit that it waited for":    pgTakeAfterEdit,
 		"a write that loses a deadlock is done again":         pgDeadlock,
 		"text that PostgreSQL refuses is no failure":          pgStrayBytes,
 		"a commit's events reach another node whole":          pgNews,
@@ -98,7 +102,7 @@ func pgSpoilers(t *testing.T, url string) {
 				case 1:
 					panic("in a write")
 				case 2: // a statement that fails after the write has returned
-					return errors.Join(tx.SavePrompts(id, "", "", nil), tx.SavePrompts(id, "", "", nil))
+					return errors.Join(tx.SavePrompts(id, store.Prompts{}), tx.SavePrompts(id, store.Prompts{}))
 				}
 				return err
 			})
@@ -111,6 +115,61 @@ func pgSpoilers(t *testing.T, url string) {
 	wg.Wait()
 	if commits := storetest.Exec(t, url, `SELECT DISTINCT xmin::text FROM workspaces`); commits > writes/2 {
 		t.Errorf("the writes took %d commits, so they were hardly shared", commits)
+	}
+}
+
+func pgCounts(t *testing.T, url string) {
+	db := pgOpen(t, url)
+	var firsts atomic.Int32
+	var wg sync.WaitGroup
+	for i := range 600 {
+		wg.Go(func() {
+			var first bool
+			err := db.Write(t.Context(), func(tx *store.Tx) (err error) {
+				first, err = tx.FirstDelivery("w", strconv.Itoa(i/2))
+				return err
+			})
+			if err != nil {
+				t.Error(err)
+			} else if first {
+				firsts.Add(1)
+			}
+		})
+	}
+	if wg.Wait(); firsts.Load() != 300 {
+		t.Errorf("%d of 300 pairs were first", firsts.Load())
+	}
+}
+
+func pgTakeAfterEdit(t *testing.T, url string) {
+	db := pgOpen(t, url)
+	storetest.Write(t, db, func(tx *store.Tx) error { return pgAddWorkspace(tx, "w") })
+	storetest.Exec(t, url, `UPDATE pulses SET claim = 'c'`)
+	take := func() (taken []store.Heartbeat) {
+		err := db.Write(t.Context(), func(tx *store.Tx) (err error) {
+			taken, err = tx.Take("node", []store.Ticket{{WorkspaceID: "w", Claim: "c"}})
+			return err
+		})
+		if err != nil {
+			t.Error(err)
+		}
+		return taken
+	}
+	taken := make(chan []store.Heartbeat, 1)
+	storetest.Write(t, db, func(tx *store.Tx) error {
+		h, err := tx.Heartbeat("w")
+		go func() { taken <- take() }()
+		for storetest.Exec(t, url, `SELECT FROM pg_locks WHERE NOT granted`) == 0 {
+			time.Sleep(time.Millisecond)
+		}
+		h.Paused = true
+		return errors.Join(err, tx.SaveHeartbeat(&h))
+	})
+	if got := <-taken; len(got) != 1 || !got[0].Paused || got[0].Node != "node" {
+		t.Errorf("got %+v", got)
+	}
+	if again := take(); len(again) != 0 {
+		t.Error("the claim was taken twice")
 	}
 }
 
@@ -138,7 +197,7 @@ func pgDeadlock(t *testing.T, url string) {
 
 func pgStrayBytes(t *testing.T, url string) {
 	db := pgOpen(t, url)
-	storetest.Write(t, db, func(tx *store.Tx) error { return tx.SavePrompts("r", "a\x00b", "c\xffd", nil) })
+	storetest.Write(t, db, func(tx *store.Tx) error { return tx.SavePrompts("r", store.Prompts{System: "a\x00b", Task: "c\xffd"}) })
 	if run, err := db.Read(t.Context()).RunDetail(heartbeat.Run{ID: "r"}); err != nil || run.SystemPrompt+run.TaskPrompt != "a\uFFFDbc\uFFFDd" {
 		t.Errorf("got %+v, %v", run, err)
 	}

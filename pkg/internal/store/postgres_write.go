@@ -24,21 +24,8 @@ const (
 	deadlockDetected = "40P01"
 )
 
-// write waits for the outcome of a request once a lane has taken it, even if ctx ends.
 func (e *postgres) write(ctx context.Context, fn func(*Tx) error) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	req := &request{fn: fn, done: make(chan struct{})}
-	select {
-	case e.queue <- req:
-		<-req.done
-		return req.err
-	case <-e.quit:
-		return failing(errClosed)
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return submit(ctx, e.queue, e.quit, fn)
 }
 
 func (e *postgres) lane() {
@@ -121,17 +108,4 @@ func rolledBack(err error) bool {
 func deadlocked(err error) bool {
 	refusal, ok := errors.AsType[*pgconn.PgError](err)
 	return ok && refusal.Code == deadlockDetected
-}
-
-// gather adds to a group the requests that wait, up to a size.
-func gather(queue <-chan *request, group []*request, size int) []*request {
-	for len(group) < size {
-		select {
-		case req := <-queue:
-			group = append(group, req)
-		default:
-			return group
-		}
-	}
-	return group
 }

@@ -58,22 +58,39 @@ func (w *writer) stop() error {
 	return errors.Join(w.stmts.closeAll(), w.conn.Close())
 }
 
-// write waits for the outcome of a request once the writer has taken it, even
-// if ctx ends: the caller must never be left unsure whether it was stored.
 func (w *writer) write(ctx context.Context, fn func(*Tx) error) error {
+	return submit(ctx, w.queue, w.quit, fn)
+}
+
+// submit waits for the outcome of a request once a writer has taken it, even
+// if ctx ends: the caller must never be left unsure whether it was stored.
+func submit(ctx context.Context, queue chan<- *request, quit <-chan struct{}, fn func(*Tx) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	req := &request{fn: fn, done: make(chan struct{})}
 	select {
-	case w.queue <- req:
+	case queue <- req:
 		<-req.done
 		return req.err
-	case <-w.quit:
+	case <-quit:
 		return failing(errClosed)
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// gather adds to a group the requests that wait, up to a size.
+func gather(queue <-chan *request, group []*request, size int) []*request {
+	for len(group) < size {
+		select {
+		case req := <-queue:
+			group = append(group, req)
+		default:
+			return group
+		}
+	}
+	return group
 }
 
 func (w *writer) failure(context.Context) error {
@@ -93,7 +110,7 @@ func (w *writer) loop() {
 		}
 		select {
 		case req := <-w.queue:
-			group = w.gather(append(group, req))
+			group = gather(w.queue, append(group, req), maxGroup)
 		case <-heal:
 			group = append(group, &request{fn: (*Tx).touch, done: make(chan struct{})})
 		case <-w.quit:
@@ -106,18 +123,6 @@ func (w *writer) loop() {
 		clear(group)
 		group = group[:0]
 	}
-}
-
-func (w *writer) gather(group []*request) []*request {
-	for len(group) < maxGroup {
-		select {
-		case req := <-w.queue:
-			group = append(group, req)
-		default:
-			return group
-		}
-	}
-	return group
 }
 
 // commit sets the outcome of each request. When one fails after it has written,
