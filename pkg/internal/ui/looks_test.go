@@ -4,6 +4,7 @@ package ui_test
 
 import (
 	"context"
+	"flag"
 	"os"
 	"path/filepath"
 	"testing"
@@ -20,7 +21,7 @@ func command[P, R any](b *tab, cmd cdp.Command[P, R], params P) {
 	run(b, func(ctx context.Context, _ *chromedp.Target) (R, error) { return chromedp.Call(ctx, cmd, params) })
 }
 
-// inspect checks the open page at two widths, and leaves a picture of each, light and dark, among the test's artifacts.
+// inspect checks the open page at two widths. With -artifacts it leaves a picture of each, light and dark.
 func (b *tab) inspect(name string) {
 	b.t.Helper()
 	b.until(`![...document.querySelectorAll("#preview dd")].some(e => e.innerText === "…")`)
@@ -31,6 +32,9 @@ func (b *tab) inspect(name string) {
 		run(b, chromedp.EmulateViewport(width, 780))
 		if b.eval("document.documentElement.scrollWidth <= document.documentElement.clientWidth") != "true" {
 			b.t.Errorf("%s scrolls sideways at %d px", name, width)
+		}
+		if flag.Lookup("test.artifacts").Value.String() != "true" {
+			continue
 		}
 		run(b, chromedp.EmulateViewport(width, run(b, chromedp.Evaluate[int64]("document.documentElement.scrollHeight"))))
 		for _, scheme := range []string{"light", "dark"} {
@@ -62,6 +66,14 @@ func TestEveryPageFitsAPhoneAndLabelsItsControls(t *testing.T) {
 	}
 	b.click("[data-open=add-probe]")
 	b.inspect("add-probe")
+
+	b.open(s.URL + "/ui/" + checkout + "/settings")
+	b.expect("status of 400")
+	b.click("[name=_hours]")
+	b.click("form summary")
+	b.write("[name=maxSteps]", "0")
+	b.sees(".field .error", "Must be from 1")
+	b.inspect("refused")
 }
 
 func TestEmptyAndBrokenPagesFitAPhone(t *testing.T) {

@@ -68,7 +68,11 @@ type view struct {
 }
 
 // rights says which controls to show. The service checks each use of them again.
-type rights struct{ Administer, ReadServer, Pause, Operate, Configure bool }
+type rights struct {
+	Administer, ReadServer, Pause, Operate, Configure bool
+	// Start is Operate, except while everything is paused.
+	Start bool
+}
 
 // allowed hands a part both its subject and the caller's rights.
 type allowed struct {
@@ -86,7 +90,10 @@ func (s *site) frame(v *visit, r route) (view, error) {
 	return view{
 		Section: r.section, Watch: r.watch, Workspace: v.Param("id"), Standing: standing,
 		Who: &v.who, SignedIn: api.Token(v.Request()) != "", Health: s.svc.Health().Report(v.ctx),
-		Can: rights{can(service.Administer), can(service.ReadServer), can(service.Pause), can(service.Operate), can(service.Configure)},
+		Can: rights{
+			Administer: can(service.Administer), ReadServer: can(service.ReadServer), Pause: can(service.Pause),
+			Operate: can(service.Operate), Configure: can(service.Configure), Start: can(service.Operate) && !standing.Paused,
+		},
 	}, nil
 }
 
@@ -103,7 +110,7 @@ func (s *site) render(c echo.Context, status int, name string, page view) error 
 // fail shows an error as a page. It returns the error too, for the router to log.
 func (s *site) fail(c echo.Context, page view, err error) error {
 	status, refusal := api.Explain(err)
-	page.Title, page.Watch, page.Data = http.StatusText(status), "", s.svc.Redact(refusal.Message)
+	page.Title, page.Watch, page.Data = sentence(strings.ToLower(http.StatusText(status))), "", s.svc.Redact(refusal.Message)
 	return errors.Join(err, s.render(c, status, "failure", page))
 }
 

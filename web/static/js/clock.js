@@ -20,7 +20,8 @@ function span(seconds) {
   const [days, hours, minutes] = [seconds / 86400, (seconds / 3600) % 24, (seconds / 60) % 60].map(Math.floor);
   const two = (/** @type {number} */ n) => String(n).padStart(2, "0");
   if (days > 0) return `${days}d ${hours}h ${two(minutes)}m`;
-  return `${hours > 0 ? `${hours}:${two(minutes)}` : minutes}:${two(seconds % 60)}`;
+  if (hours > 0) return `${hours}h ${two(minutes)}m ${two(seconds % 60)}s`;
+  return minutes > 0 ? `${minutes}m ${two(seconds % 60)}s` : `${seconds}s`;
 }
 
 /** @type {Record<string, (at: number, now: number) => string>} */

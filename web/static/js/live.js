@@ -1,5 +1,5 @@
 // Keeps the page current: it is read again when an event bears on it, and each
-// part marked data-live is brought up to date. What people type is never in such a part's way.
+// part marked data-live is brought up to date. What people have typed is left alone.
 
 import { setClock, showTimes } from "./clock.js";
 import { extend, morph } from "./morph.js";
