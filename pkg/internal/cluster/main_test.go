@@ -88,6 +88,12 @@ func (c *team) add(url, settings string) *apptest.Process {
 		api_key_env = "LOCAL_KEY"
 		%s`, c.model.URL, settings))
 	node.Env = []string{"SYSTOLE_DATABASE_URL=" + url, "LOCAL_KEY=" + keyOf(len(c.nodes))}
+	c.t.Cleanup(func() {
+		// The binary is built with the flags in GOFLAGS, which may hold -race.
+		if output := node.Output(); strings.Contains(output, "DATA RACE") || strings.Contains(output, "panic") {
+			c.t.Error("a node has raced or panicked")
+		}
+	})
 	c.nodes = append(c.nodes, node)
 	return node
 }
