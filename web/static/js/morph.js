@@ -36,7 +36,7 @@ function morphChildren(parent, fresh) {
     if (old) morph(old, child);
     return old ?? child;
   });
-  for (const unused of [...spare.values()].flat()) unused.remove();
+  for (const unused of [...spare.values()].flat()) parent.removeChild(unused);
 
   // An element that is moved loses the focus, so what stands in its way is taken out instead.
   let next = parent.firstChild;
