@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -59,6 +60,10 @@ func (s *Server) openData(ctx context.Context, parts *app.Options, opts Options)
 		return err
 	}
 	s.dir, s.closers = dir, append(s.closers, unlock)
+	// A server that was killed has left its address, where anyone may be listening by now.
+	if err := os.RemoveAll(dir.Path(datadir.Address)); err != nil {
+		return err
+	}
 
 	if s.token, err = adminToken(dir, strings.TrimSpace(opts.Token)); err != nil {
 		return fmt.Errorf("keep the admin token: %w", err)

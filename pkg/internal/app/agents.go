@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/systole/systole/pkg/heartbeat"
 	"github.com/systole/systole/pkg/internal/agent"
@@ -23,7 +24,10 @@ func newBudget(s settings.Settings, desk incident.Desk) *budget.Keeper {
 			Input: *p.Input, Output: *p.Output, CacheRead: *cmp.Or(p.CacheRead, p.Input), CacheWrite: *cmp.Or(p.CacheWrite, p.Input),
 		}
 	}
-	return &budget.Keeper{Prices: prices, Server: heartbeat.Budget{DayUSD: s.Limits.DayUSD, MonthUSD: s.Limits.MonthUSD}, Desk: desk}
+	return &budget.Keeper{
+		Prices: prices, Desk: desk,
+		Server: heartbeat.Budget{DayUSD: s.Limits.DayUSD, MonthUSD: s.Limits.MonthUSD}, ServerSince: time.Now(),
+	}
 }
 
 // newRouter returns the built-in orchestrator, and tells the budget how its providers bill.

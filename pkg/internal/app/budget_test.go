@@ -104,6 +104,20 @@ func TestTheCeilingAndTheServersCapHoldWhenAnOwnerLiftsEveryCap(t *testing.T) {
 	}, func(o *app.Options) { o.Settings.Limits.DayUSD = new(3.0) })
 }
 
+func TestACheapRunDoesNotResolveTheServersSpentCap(t *testing.T) {
+	virtual(t, func(t *testing.T, w *world) {
+		w.script(func(ctx context.Context, turn heartbeat.Turn, s heartbeat.Session) (heartbeat.Result, error) {
+			return quiet, call(ctx, s, map[string]int64{"dear": 2_000_000, "cheap": 10}[turn.WorkspaceID])
+		})
+		w.Set("dear", `{"enabled":true,"intervalMinutes":170,"taskPrompt":"check"}`)
+		w.Set("cheap", `{"enabled":true,"intervalMinutes":60,"taskPrompt":"check"}`)
+		pass(day - time.Minute)
+		expect(t, "on the day", w.titles(), "ops [warning] The budget is spent")
+		pass(time.Hour)
+		expect(t, "on the next", w.titles(), "ops [warning] The budget is spent; ops [resolved] The budget is spent")
+	}, func(o *app.Options) { o.Settings.Limits.DayUSD = new(3.0) })
+}
+
 func TestEightyPercentOfAMonthsCapWarnsOnce(t *testing.T) {
 	virtual(t, func(t *testing.T, w *world) {
 		w.spend(100_000)

@@ -34,6 +34,8 @@ type Keeper struct {
 	Prices Prices
 	// Server holds the caps on all workspaces together: DayUSD and MonthUSD, by UTC.
 	Server heartbeat.Budget
+	// ServerSince is when those caps were read.
+	ServerSince time.Time
 	// Billing may be nil, if everything is billed by price.
 	Billing func(model string) Billing
 	Desk    incident.Desk

@@ -15,15 +15,30 @@ import (
 // case charged, with nothing to recover.
 type Meter struct {
 	keeper       *Keeper
-	db           *store.DB
+	db           Writer
 	h            *store.Heartbeat
 	runID, model string
 
 	mu sync.Mutex
 	account
 	// pending holds the settlements that are not stored yet.
-	pending   []heartbeat.Charge
+	pending []heartbeat.Charge
+	// unsure is the last write, if that failed. On PostgreSQL it may have been
+	// committed all the same, and a settlement must not be refunded twice.
+	unsure    *attempt
 	shortfall *Shortfall
+}
+
+// Writer is a [store.DB].
+type Writer interface {
+	Write(context.Context, func(*store.Tx) error) error
+}
+
+// attempt is what a write leaves if it is committed.
+type attempt struct {
+	account
+	// settled is how many of the pending settlements it covers.
+	settled int
 }
 
 // account is what the database holds for a run.
@@ -58,7 +73,7 @@ type reservation struct {
 }
 
 // Meter returns the meter of a run.
-func (k *Keeper) Meter(db *store.DB, h *store.Heartbeat, runID, model string) *Meter {
+func (k *Keeper) Meter(db Writer, h *store.Heartbeat, runID, model string) *Meter {
 	return &Meter{keeper: k, db: db, h: h, runID: runID, model: model}
 }
 
@@ -136,32 +151,56 @@ func (m *Meter) costOf(a account) *float64 {
 
 // update stores the pending settlements and then what more does, in one write.
 func (m *Meter) update(ctx context.Context, more func(*store.Tx, *account) error) error {
-	var a account
+	var ready *attempt
 	err := m.db.Write(ctx, func(tx *store.Tx) error {
-		a = m.account
 		// Only the server's caps are shared: a workspace has one run at a time.
 		if m.keeper.hasServerCaps() {
 			if err := tx.Lock("spend"); err != nil {
 				return err
 			}
 		}
+		if err := m.makeSure(tx); err != nil {
+			return err
+		}
+		a := m.account
 		for _, charge := range m.pending {
 			if err := m.settle(tx, &a, charge); err != nil {
 				return err
 			}
 		}
-		if more == nil {
-			return nil
+		if more != nil {
+			if err := more(tx, &a); err != nil {
+				return err
+			}
 		}
-		return more(tx, &a)
+		ready = &attempt{a, len(m.pending)}
+		return nil
 	})
-	if err == nil || errors.Is(err, store.ErrClaimLost) {
-		m.pending = nil
-	}
-	if err == nil {
-		m.account = a
+	switch {
+	case err == nil:
+		m.account, m.pending = ready.account, nil
+	case errors.Is(err, store.ErrClaimLost):
+		m.pending, m.unsure = nil, nil
+	case ready != nil:
+		m.unsure = ready
 	}
 	return err
+}
+
+// makeSure finds out from the stored run whether the write that failed was committed.
+func (m *Meter) makeSure(tx *store.Tx) error {
+	if m.unsure == nil {
+		return nil
+	}
+	run, err := tx.Run(m.runID)
+	if err != nil {
+		return err
+	}
+	if run.Usage != m.total.usage {
+		m.account, m.pending = m.unsure.account, m.pending[m.unsure.settled:]
+	}
+	m.unsure = nil
+	return nil
 }
 
 func (m *Meter) settle(tx *store.Tx, a *account, charge heartbeat.Charge) error {

@@ -54,7 +54,7 @@ func (k *Keeper) AfterRun(tx *store.Tx, h *store.Heartbeat, status heartbeat.Sta
 			err = incident.Clear(tx, h.ID, heartbeat.SourceBudget, keySpent)
 		}
 		if err == nil && o.spent && k.hasServerCaps() {
-			err = incident.Clear(tx, "", heartbeat.SourceBudget, keySpent)
+			err = k.clearServer(tx)
 		}
 	}
 	if err != nil || !o.spent {
@@ -68,6 +68,19 @@ func (k *Keeper) AfterRun(tx *store.Tx, h *store.Heartbeat, status heartbeat.Sta
 		}
 	}
 	return err
+}
+
+// clearServer resolves the incident of the server's cap, if that can have got new
+// room. A cheap run that fits in what is left says nothing about the others.
+func (k *Keeper) clearServer(tx *store.Tx) error {
+	i, err := tx.OpenIncident("", heartbeat.SourceBudget, keySpent)
+	if err != nil || i == nil {
+		return err
+	}
+	if store.Day(i.OpenedAt.UTC()) == store.Day(tx.Now) && !i.OpenedAt.Before(k.ServerSince) {
+		return nil
+	}
+	return incident.Clear(tx, "", heartbeat.SourceBudget, keySpent)
 }
 
 // warn sends a month's one warning, and closes those of earlier months.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -139,6 +140,38 @@ func TestAnswerThatComesWhileTheDatabaseFailsIsKept(t *testing.T) {
 			t.Errorf("the heartbeat is %s after %d model calls", next.State, len(model.Requests()))
 		}
 		plugin.await(t, heartbeat.EventRunStarted, heartbeat.EventRunCompleted, heartbeat.EventIncidentOpened)
+	})
+}
+
+func TestTheNextModelCallWaitsForAFailingDatabase(t *testing.T) {
+	eachDatabaseFault(t, func(t *testing.T, fault databaseFault) {
+		asked, answer := make(chan struct{}), make(chan struct{})
+		var calls atomic.Int32
+		s, _ := start(t, func(agenttest.Request) agenttest.Reply {
+			if calls.Add(1) > 1 {
+				return agenttest.Say("HEARTBEAT_OK")
+			}
+			close(asked)
+			select {
+			case <-answer:
+			case <-t.Context().Done():
+			}
+			return agenttest.Use("list_files", `{}`)
+		}, "")
+		s.Set("ops", `{"taskPrompt":"Look."}`)
+		run := s.RunNow("ops")
+		<-asked
+
+		mend := fault.begin(s)
+		close(answer)
+		apptest.Eventually(t, "a call has to wait", func() bool { return strings.Contains(s.Output(), "a model call has to wait") })
+		if n := calls.Load(); n != 1 {
+			t.Errorf("%d model calls were made on one reservation", n)
+		}
+		mend()
+		if ended := s.Await(run); ended.Outcome != heartbeat.OutcomeQuiet || ended.Usage.Total() != 240 {
+			t.Errorf("the run ended as %+v", ended.Run)
+		}
 	})
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/systole/systole/pkg/heartbeat"
 	"github.com/systole/systole/pkg/internal/budget"
@@ -119,7 +118,7 @@ func (b *beat) pass(ctx context.Context, why error) {
 		if heartbeat.CodeOf(why) == heartbeat.CodeUnavailable {
 			b.refuse(why)
 			b.Log.Error().Err(why).Str("workspace", b.h.ID).Msg("a beat has to wait")
-			live.Sleep(ctx, time.Second, nil) // or it would be claimed again at once
+			live.Sleep(ctx, retryPause, nil) // or it would be claimed again at once
 		}
 		// The start may have been stored although its write reported an error.
 		err = b.insist(func(ctx context.Context) error { return b.Recover(ctx, b.latest) })

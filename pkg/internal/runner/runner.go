@@ -22,6 +22,9 @@ import (
 	"github.com/systole/systole/pkg/internal/store"
 )
 
+// retryPause is how long a beat leaves a failing database alone.
+const retryPause = time.Second
+
 // Options are what a runner works with.
 type Options struct {
 	DB *store.DB
@@ -146,7 +149,7 @@ func (r *Runner) Drain(grace time.Duration) {
 func (r *Runner) insist(write func(context.Context) error) error {
 	for {
 		err := write(context.Background())
-		if heartbeat.CodeOf(err) != heartbeat.CodeUnavailable || !live.Sleep(r.lastTry, time.Second, nil) {
+		if heartbeat.CodeOf(err) != heartbeat.CodeUnavailable || !live.Sleep(r.lastTry, retryPause, nil) {
 			return err
 		}
 	}

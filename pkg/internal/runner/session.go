@@ -6,8 +6,11 @@ import (
 	"maps"
 	"sync"
 
+	"github.com/rs/zerolog"
+
 	"github.com/systole/systole/pkg/heartbeat"
 	"github.com/systole/systole/pkg/internal/budget"
+	"github.com/systole/systole/pkg/internal/live"
 )
 
 // session is the server's side of a run, as the orchestrator sees it.
@@ -16,6 +19,7 @@ type session struct {
 	run        context.Context
 	meter      *budget.Meter
 	transcript *transcript
+	log        *zerolog.Logger
 
 	mu     sync.Mutex
 	wrote  map[string][sha256.Size]byte
@@ -25,6 +29,7 @@ type session struct {
 func (b *beat) newSession(ctx context.Context) *session {
 	return &session{
 		run:        ctx,
+		log:        &b.Log,
 		meter:      b.Budget.Meter(b.DB, &b.h, b.runID, b.model),
 		transcript: newTranscript(b.DB, b.Secrets, b.h.ID, b.runID),
 	}
@@ -32,14 +37,24 @@ func (b *beat) newSession(ctx context.Context) *session {
 
 func (s *session) Emit(chunk heartbeat.Chunk) { s.transcript.add(chunk) }
 
+// Reserve waits out a failing database, for as long as the run may last.
 func (s *session) Reserve(ctx context.Context, call heartbeat.Call) (heartbeat.Permit, error) {
-	if err := context.Cause(s.run); err != nil {
-		return heartbeat.Permit{}, err
+	for {
+		if err := context.Cause(s.run); err != nil {
+			return heartbeat.Permit{}, err
+		}
+		if s.isClosed() {
+			return heartbeat.Permit{}, heartbeat.Failf(heartbeat.ReasonError, "the run is over")
+		}
+		permit, err := s.meter.Reserve(ctx, call)
+		if heartbeat.CodeOf(err) != heartbeat.CodeUnavailable {
+			return permit, err
+		}
+		s.log.Error().Err(err).Str("run", s.transcript.runID).Msg("a model call has to wait")
+		if !live.Sleep(ctx, retryPause, s.run.Done()) {
+			return permit, err
+		}
 	}
-	if s.isClosed() {
-		return heartbeat.Permit{}, heartbeat.Failf(heartbeat.ReasonError, "the run is over")
-	}
-	return s.meter.Reserve(ctx, call)
 }
 
 func (s *session) Settle(charge heartbeat.Charge) {

@@ -65,16 +65,16 @@ func TestAmendSeesWhatChangedSinceTheClaim(t *testing.T) {
 		h.Stop = true
 		return errors.Join(err, tx.SavePulse(&h))
 	})
-	amend := func() (h store.Heartbeat, err error) {
-		return h, db.Write(t.Context(), func(tx *store.Tx) (err error) {
-			h, err = tx.Amend(claimed, func(h *store.Heartbeat) { h.Failures, h.Claim = h.Failures+1, "" })
+	amend := func() error {
+		return db.Write(t.Context(), func(tx *store.Tx) error {
+			_, err := tx.Amend(claimed, func(h *store.Heartbeat) { h.Failures, h.Claim = h.Failures+1, "" })
 			return err
 		})
 	}
-	if _, err := amend(); err != nil {
+	if err := amend(); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := amend(); !errors.Is(err, store.ErrClaimLost) {
+	if err := amend(); !errors.Is(err, store.ErrClaimLost) {
 		t.Errorf("amending a released claim: %v", err)
 	}
 	if h, err := db.Read(t.Context()).Heartbeat("a"); err != nil || !h.Stop || h.Failures != 1 {
