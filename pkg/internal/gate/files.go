@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -21,6 +23,8 @@ const (
 	maxGlobBytes = 1 << 10
 	// maxChoices bounds the commas in a pattern: its {a,b} lists multiply.
 	maxChoices = 24
+
+	bufferBytes = 32 << 10
 )
 
 func checkGlob(glob string) error {
@@ -54,7 +58,7 @@ func (g *Gate) readFiles(ctx context.Context, path string, globs []string) (tree
 	if err != nil {
 		return nil, err
 	}
-	buffer := make([]byte, 32<<10)
+	buffer := make([]byte, bufferBytes)
 	for _, name := range names {
 		state, err := hashFile(ctx, dir, name, buffer)
 		if err == nil {
@@ -66,29 +70,41 @@ func (g *Gate) readFiles(ctx context.Context, path string, globs []string) (tree
 	return files, nil
 }
 
-// match lists the names that the patterns match. A directory's name stands for
-// all that is in it.
+// match lists the names that the patterns match.
 func match(ctx context.Context, dir *workdir.Dir, globs []string) ([]string, error) {
-	var names []string
+	names := map[string]bool{}
 	collect := func(name string, _ fs.DirEntry) error {
-		if names = append(names, name); len(names) > maxFiles {
+		if names[name] = true; len(names) > maxFiles {
 			return fmt.Errorf("more than %d files match", maxFiles)
 		}
 		return nil
 	}
 	for _, glob := range globs {
-		glob = path.Clean(glob)
-		if info, err := fs.Stat(dir.FS(), glob); err == nil && info.IsDir() {
-			glob = path.Join(glob, "**")
-		}
-		err := doublestar.GlobWalk(walk{ctx, dir.FS()}, glob, collect,
-			doublestar.WithFilesOnly(), doublestar.WithNoFollow(), doublestar.WithFailOnIOErrors())
-		if err != nil {
-			return nil, fmt.Errorf("match %q: %w", glob, err)
+		for _, pattern := range meanings(dir, path.Clean(glob)) {
+			err := doublestar.GlobWalk(walk{ctx, dir.FS()}, pattern, collect,
+				doublestar.WithFilesOnly(), doublestar.WithNoFollow(), doublestar.WithFailOnIOErrors())
+			if err != nil {
+				return nil, fmt.Errorf("match %q: %w", pattern, err)
+			}
 		}
 	}
-	slices.Sort(names)
-	return slices.Compact(names), nil
+	return slices.Sorted(maps.Keys(names)), nil
+}
+
+var globCharacter = regexp.MustCompile(`[\\*?\[\]{}]`)
+
+// meanings returns the pattern, and another for what has that very name, such
+// as "app/[id]". A directory's name stands for all that is in it.
+func meanings(dir *workdir.Dir, glob string) []string {
+	info, err := fs.Stat(dir.FS(), glob)
+	if err != nil {
+		return []string{glob}
+	}
+	literal := globCharacter.ReplaceAllString(glob, `\$0`)
+	if info.IsDir() {
+		literal = path.Join(literal, "**")
+	}
+	return []string{glob, literal}
 }
 
 // walk is a file system whose search ends with a context, and whose wildcards

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// timeout bounds the files and the command, each.
+	// timeout bounds the files, git and the command, each.
 	timeout = 30 * time.Second
 
 	maxGlobs        = 100
@@ -84,7 +84,7 @@ func (g *Gate) Read(ctx context.Context, cfg heartbeat.Gate, dir string, tools h
 		r.note("read the watched files", err)
 	}
 	if cfg.Git {
-		r.git, err = readGit(ctx, workdir.Git{Procs: g.Procs, Dir: dir})
+		r.git, err = g.readGit(ctx, dir)
 		r.note("read git", err)
 	}
 	return r

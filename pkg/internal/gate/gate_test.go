@@ -117,6 +117,9 @@ func TestWhatIsAChange(t *testing.T) {
 		"a directory's content":   {files("d/"), "mkdir -p d/e", "touch d/e/a", `"d/e/a" is new`},
 		"a link's target":         {files("*.md"), "touch a; ln -s a l.md", "echo >a", `"l.md" changed`},
 		"a name with a line end":  {files("*"), "", `touch "$(printf 'a\n## b')"`, `"a\n## b" is new`},
+		"a name like a pattern":   {files("app/[id]"), "mkdir -p 'app/[id]'", "touch 'app/[id]/a'", `"app/[id]/a" is new`},
+		"a file like a pattern":   {files("[id].md"), "touch '[id].md'", "echo >'[id].md'", `"[id].md" changed`},
+		"a pattern's namesake":    {files("*.md"), "mkdir '*.md'", "touch a.md", `"a.md" is new`},
 		"git's own files":         {files("**"), newRepository, "git commit -q --allow-empty -m x", ""},
 		"what is out of reach": {files("**"), "touch ../out settings.toml; ln -s ../out l; ln -s .. up; ln -s . self; ln -s none n; mkfifo p",
 			"echo >../out; echo >settings.toml", ""},
@@ -124,6 +127,12 @@ func TestWhatIsAChange(t *testing.T) {
 		"the first commit":      {git, "git init -qb main", newRepository, "from main at no commit to"},
 		"another branch":        {git, newRepository, "git checkout -qb next", "to next at "},
 		"an edit":               {git, newRepository, "echo 2 >a.md", `now lists "a.md"`},
+		"a second edit":         {git, newRepository + "echo 2 >a.md", "echo 3 >a.md", `"a.md" changed`},
+		"a second staged edit":  {git, newRepository + "echo 2 >a.md; git add .", "echo 3 >a.md; git add .", `"a.md" changed`},
+		"an untracked edit":     {git, newRepository + "echo 1 >c", "echo 2 >c", `"c" changed`},
+		"the same edit again":   {git, newRepository + "echo 2 >a.md", "echo 2 >a.md; touch -t 202001010000 a.md", ""},
+		"a large file grows":    {git, newRepository + "dd if=/dev/null of=c bs=1048576 seek=99999", "echo >>c", `"c" changed`},
+		"what has no content":   {git, newRepository + "rm a.md; ln -s loop loop; git init -q d; touch settings.toml", "echo >settings.toml", ""},
 		"staging":               {git, newRepository + "echo 2 >a.md", "git add a.md", `status of "a.md" changed`},
 		"a revert":              {git, newRepository + "echo 2 >a.md", "echo 1 >a.md", `no longer lists "a.md"`},
 		"one more untracked":    {git, newRepository + "mkdir d; touch d/1", "touch d/2", `now lists "d/2"`},
@@ -164,6 +173,14 @@ func TestOnlyTheRunsOwnEditsAreNoChange(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestOnlyTheRunsOwnEditOfAModifiedFileIsNoChange(t *testing.T) {
+	w := newWatch(t, heartbeat.Gate{Git: true}, newRepository+"echo 2 >a.md; echo 2 >c; ln -s a.md link")
+	w.run(map[string]string{"a.md": "mine", "c": "mine"}, "")
+	w.expect("")
+	w.run(map[string]string{"a.md": "mine again"}, "echo theirs >>a.md")
+	w.expect(`"a.md" changed`)
 }
 
 func TestOwnEditsAreNoChangeInASubdirectoryOfARepository(t *testing.T) {

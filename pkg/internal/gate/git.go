@@ -4,21 +4,30 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io/fs"
 	"maps"
 	"strings"
 
 	"github.com/systole/systole/pkg/internal/workdir"
 )
 
-const markHead = "git.head"
+const (
+	markHead = "git.head"
+	// maxHashedBytes keeps a disk image that nobody has ignored from being read at every beat.
+	maxHashedBytes = 8 << 20
+)
 
 type repository struct {
 	// head is the branch and the commit.
-	head  string
+	head string
+	// dirty holds the status letters of each file that has any, followed by its content.
 	dirty tree
 }
 
-func readGit(ctx context.Context, git workdir.Git) (*repository, error) {
+func (g *Gate) readGit(ctx context.Context, path string) (*repository, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	git := workdir.Git{Procs: g.Procs, Dir: path}
 	branch, err := git.Branch(ctx)
 	if err != nil {
 		return nil, err
@@ -31,7 +40,33 @@ func readGit(ctx context.Context, git workdir.Git) (*repository, error) {
 	if err != nil {
 		return nil, err
 	}
+	dir, err := g.Files.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	// The letters alone would not show a second edit.
+	buffer := make([]byte, bufferBytes)
+	for name := range dirty {
+		dirty[name] += contentOf(ctx, dir, name, buffer)
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+	}
 	return &repository{fmt.Sprintf("%s at %.12s", branch, cmp.Or(commit, "no commit")), dirty}, nil
+}
+
+// contentOf returns a file's fingerprint, or the size of a large one. It is empty
+// for what cannot be read, and for a link, whose target git lists by itself.
+func contentOf(ctx context.Context, dir *workdir.Dir, name string, buffer []byte) string {
+	if target, err := dir.Resolve(name); err != nil || target != name {
+		return ""
+	}
+	if info, err := fs.Stat(dir.FS(), name); err == nil && info.Size() > maxHashedBytes {
+		return fmt.Sprint(info.Size(), " bytes")
+	}
+	state, _ := hashFile(ctx, dir, name, buffer) // its status letters still count
+	return state
 }
 
 func (r *repository) mark(marks Marks) {
@@ -54,15 +89,14 @@ func (r *repository) withEdits(ctx context.Context, git workdir.Git, dir *workdi
 	if err != nil {
 		return r
 	}
-	dirty, buffer := maps.Clone(r.dirty), make([]byte, 32<<10)
+	dirty, buffer := maps.Clone(r.dirty), make([]byte, bufferBytes)
 	for name, wrote := range edits {
-		state, err := hashFile(ctx, dir, name, buffer)
 		switch {
-		case err != nil || state != wrote || staged(now[name]) != staged(dirty[name]):
+		case contentOf(ctx, dir, name, buffer) != wrote || staged(now[name]) != staged(dirty[name]):
 		case now[name] == "":
 			delete(dirty, name)
 		default:
-			dirty[name] = now[name]
+			dirty[name] = now[name] + wrote
 		}
 	}
 	return &repository{r.head, dirty}
@@ -70,6 +104,6 @@ func (r *repository) withEdits(ctx context.Context, git workdir.Git, dir *workdi
 
 // staged returns the status letter of the index, which writing a file cannot
 // change, or "" if nothing is staged.
-func staged(letters string) string {
-	return strings.Trim(letters[:min(len(letters), 1)], " ?")
+func staged(state string) string {
+	return strings.Trim(state[:min(len(state), 1)], " ?")
 }

@@ -18,7 +18,7 @@ const (
 	maxSuspects = 10
 )
 
-// tree maps file names to their state: a fingerprint, or git's status letters.
+// tree maps file names to their state: a fingerprint, after git's status letters if it has any.
 type tree map[string]string
 
 // subject is what a tree stands for: the prefix of its marks, and the words for
@@ -33,7 +33,7 @@ var (
 	}
 	gitStatus = subject{
 		key:   "git.status",
-		added: "Git status now lists %s.", changed: "The git status of %s changed.", removed: "Git status no longer lists %s.",
+		added: "Git status now lists %s.", changed: "The content or git status of %s changed.", removed: "Git status no longer lists %s.",
 		some: "Git status changed.", unseen: "The last completed run did not see git status.",
 	}
 )
