@@ -141,6 +141,38 @@ func TestCallsBesideAReportRunAndNoFindingIsLost(t *testing.T) {
 	wantRequests(t, server, 1)
 }
 
+func TestAFaultyReportBesideAGoodOneIsHandedBack(t *testing.T) {
+	report := func(key, severity string) agenttest.Call {
+		return agenttest.Call{Name: "report", Input: `{"summary":"s","findings":[{"key":"` + key + `","title":"t","severity":"` + severity + `"}]}`}
+	}
+	good, faulty, allWell := report("a", "info"), report("b", "high"), agenttest.Call{Name: "report", Input: quiet}
+	for name, tt := range map[string]struct {
+		replies  []agenttest.Reply
+		maxSteps int
+		want     string
+	}{
+		"it is corrected":     {[]agenttest.Reply{calls(faulty, good), calls(shell("true")), calls(report("b", "critical"))}, 9, "ab"},
+		"text after findings": {[]agenttest.Reply{calls(good, faulty), agenttest.Say("Done.")}, 9, "a"},
+		"text after none":     {[]agenttest.Reply{calls(allWell, faulty), agenttest.Say("The disk is full.")}, 9, "The disk is full."},
+		"no step is left":     {[]agenttest.Reply{calls(good, faulty)}, 1, "a"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, server := scripted(t, backend.KindOpenAI, tt.replies...)
+			r.turn.MaxSteps = tt.maxSteps
+			result := r.complete()
+			got := result.Text
+			if result.Verdict != nil {
+				for _, finding := range result.Verdict.Findings {
+					got += finding.Key
+				}
+			}
+			if wantRequests(t, server, len(tt.replies)); got != tt.want {
+				t.Errorf("got %q, want %q", got, tt.want)
+			}
+		})
+	}
+}
+
 func TestStopAfterTheFirstOfThreeCallsStartsNoOther(t *testing.T) {
 	forEachAPI(t, func(t *testing.T, kind string) {
 		r, server := scripted(t, kind, calls(shell("touch 1"), shell("touch 2"), shell("touch 3")))

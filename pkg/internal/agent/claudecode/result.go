@@ -79,7 +79,7 @@ func (s *stream) conclude(job backend.Job) (heartbeat.Result, error) {
 	case !r.IsError:
 		return program.Conclude(r.Result)
 	case r.Subtype == "error_max_turns":
-		return heartbeat.Result{}, program.StepLimit(job)
+		return heartbeat.Result{}, job.StepLimit()
 	case r.Subtype == "error_max_budget_usd":
 		return heartbeat.Result{}, backend.Errorf(heartbeat.ReasonBudget, "the agent has spent what the budget left: $%.4f", r.CostUSD)
 	}

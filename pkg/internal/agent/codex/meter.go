@@ -7,7 +7,6 @@ import (
 
 	"github.com/systole/systole/pkg/heartbeat"
 	"github.com/systole/systole/pkg/internal/agent/backend"
-	"github.com/systole/systole/pkg/internal/agent/program"
 )
 
 // The CLI's JSON has usage only at the end of a turn that went well, and shows
@@ -56,7 +55,7 @@ type meter struct {
 
 func (m *meter) reserve(ctx context.Context) error {
 	if m.steps >= m.job.MaxSteps {
-		return program.StepLimit(m.job)
+		return m.job.StepLimit()
 	}
 	_, err := m.session.Reserve(ctx, m.next)
 	m.reserved = err == nil

@@ -45,10 +45,7 @@ type usage struct {
 }
 
 func (u usage) tokens() heartbeat.Usage {
-	return heartbeat.Usage{
-		InputTokens: max(u.Input-u.CacheRead-u.CacheWrite, 0), OutputTokens: u.Output,
-		CacheReadTokens: u.CacheRead, CacheWriteTokens: u.CacheWrite,
-	}
+	return backend.InclusiveUsage(u.Input, u.Output, u.CacheRead, u.CacheWrite)
 }
 
 // stream follows the output of one run.

@@ -11,6 +11,7 @@ import (
 	sdk "github.com/openai/openai-go/v3"
 
 	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/agent/backend"
 	"github.com/systole/systole/pkg/internal/agent/loop"
 )
 
@@ -41,7 +42,7 @@ func (m *message) add(chunk sdk.ChatCompletionChunk, emit func(heartbeat.ChunkTy
 	if u := chunk.Usage; u.PromptTokens > 0 {
 		// Some servers count reasoning only in the total.
 		output := max(u.CompletionTokens, u.TotalTokens-u.PromptTokens)
-		m.usage = loop.InclusiveUsage(u.PromptTokens, output, u.PromptTokensDetails.CachedTokens, u.PromptTokensDetails.CacheWriteTokens)
+		m.usage = backend.InclusiveUsage(u.PromptTokens, output, u.PromptTokensDetails.CachedTokens, u.PromptTokensDetails.CacheWriteTokens)
 	}
 	for _, choice := range chunk.Choices {
 		delta := choice.Delta

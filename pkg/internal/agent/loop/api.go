@@ -92,14 +92,6 @@ func (c Call) wellFormed() bool {
 	return input == "" || input[0] == '{' && json.Valid([]byte(input))
 }
 
-// InclusiveUsage returns the usage of an API whose input count includes the cached tokens.
-func InclusiveUsage(input, output, cacheRead, cacheWrite int64) heartbeat.Usage {
-	return heartbeat.Usage{
-		InputTokens: max(input-cacheRead-cacheWrite, 0), OutputTokens: output,
-		CacheReadTokens: cacheRead, CacheWriteTokens: cacheWrite,
-	}
-}
-
 // MarkedOutput returns a result for an API that has no flag for a tool's error.
 func MarkedOutput(use backend.ToolUse) string {
 	if use.IsError {

@@ -19,11 +19,14 @@ type hands struct {
 	// done holds the calls of earlier models that this one has not asked for again.
 	done    []backend.ToolUse
 	verdict *heartbeat.Verdict
+	// owesReport says that a report was handed back, so that verdict lacks its findings.
+	owesReport bool
 }
 
 // do makes the calls one by one, so that none starts after a stop.
 func (h *hands) do(ctx context.Context, calls []Call) ([]backend.ToolUse, error) {
 	var uses []backend.ToolUse
+	h.owesReport = h.owesReport && !hasReport(calls)
 	for _, call := range calls {
 		if err := ctx.Err(); err != nil {
 			return nil, err
@@ -34,6 +37,7 @@ func (h *hands) do(ctx context.Context, calls []Call) ([]backend.ToolUse, error)
 		}
 		h.session.Emit(heartbeat.Chunk{Type: heartbeat.ChunkToolCall, ToolCallID: use.ID, ToolName: use.Name, Input: use.Input})
 		use.Output, use.IsError = h.call(ctx, call)
+		h.owesReport = h.owesReport || use.IsError && call.Name == backend.ReportTool
 		h.session.Emit(heartbeat.Chunk{
 			Type: heartbeat.ChunkToolResult, ToolCallID: use.ID, ToolName: use.Name, Content: use.Output, IsError: use.IsError,
 		})

@@ -64,43 +64,43 @@ func (a *agent) Run(ctx context.Context, job backend.Job, session heartbeat.Sess
 		BaseURL: a.provider.BaseURL, Key: key, Model: job.ModelID, Effort: job.Effort,
 		System: job.SystemPrompt, Task: job.Task(), Tools: append(box.Specs(), report),
 	}, job.Model)
-	return converse(ctx, m, &hands{box: box, session: session, done: job.Done}, job.MaxSteps)
+	return converse(ctx, m, &hands{box: box, session: session, done: job.Done}, job)
 }
 
-func converse(ctx context.Context, m *model, h *hands, maxSteps int) (heartbeat.Result, error) {
+func converse(ctx context.Context, m *model, h *hands, job backend.Job) (heartbeat.Result, error) {
 	for step := 1; ; step++ {
 		reply, err := m.ask(ctx)
 		if err != nil {
 			return heartbeat.Result{}, err
 		}
 		if len(reply.Calls) == 0 {
-			return answer(reply.Text)
+			return answer(reply.Text, h.verdict)
 		}
 		// No model would see the results of the last step, so its tools run only beside a report.
-		last := step >= maxSteps
+		last := step >= job.MaxSteps
 		if last && !hasReport(reply.Calls) {
-			return heartbeat.Result{}, stepLimit()
+			return heartbeat.Result{}, job.StepLimit()
 		}
 		uses, err := h.do(ctx, reply.Calls)
 		switch {
 		case err != nil:
 			return heartbeat.Result{}, err
-		case h.verdict != nil:
+		case h.verdict != nil && (last || !h.owesReport):
 			return heartbeat.Result{Verdict: h.verdict}, nil
 		case last:
-			return heartbeat.Result{}, stepLimit()
+			return heartbeat.Result{}, job.StepLimit()
 		}
 		m.tell(uses)
 	}
 }
 
-func answer(text string) (heartbeat.Result, error) {
+// answer takes a model's last words, unless it has already reported findings.
+func answer(text string, reported *heartbeat.Verdict) (heartbeat.Result, error) {
+	if reported != nil && len(reported.Findings) > 0 {
+		return heartbeat.Result{Verdict: reported}, nil
+	}
 	if strings.TrimSpace(text) == "" {
 		return heartbeat.Result{}, backend.Errorf(heartbeat.ReasonEmptyAnswer, "the model ended with no answer and no report")
 	}
 	return heartbeat.Result{Text: text}, nil
-}
-
-func stepLimit() error {
-	return backend.Errorf(heartbeat.ReasonStepLimit, "the agent had not finished after its last step: raise maxSteps, or narrow the task")
 }

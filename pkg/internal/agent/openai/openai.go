@@ -111,7 +111,7 @@ func (c *conversation) finish(response responses.Response) loop.Reply {
 
 func usageOf(response responses.Response) heartbeat.Usage {
 	u := response.Usage
-	return loop.InclusiveUsage(u.InputTokens, u.OutputTokens, u.InputTokensDetails.CachedTokens, u.InputTokensDetails.CacheWriteTokens)
+	return backend.InclusiveUsage(u.InputTokens, u.OutputTokens, u.InputTokensDetails.CachedTokens, u.InputTokensDetails.CacheWriteTokens)
 }
 
 func callOf(item responses.ResponseOutputItemUnion) loop.Call {

@@ -43,6 +43,15 @@ func (p Program) Check(ctx context.Context) []backend.Diagnostic {
 	return problems
 }
 
+// Login is what a CLI says about its credentials. It is asked, because what it
+// has stored may be a subscription, or a key that must be held to the budget.
+// The zero Login stands if it does not say: a run will show what is wrong.
+type Login struct {
+	Missing bool
+	// Billed is false for a subscription.
+	Billed bool
+}
+
 // CheckCLI is Check for a program that understands --version. If it starts,
 // its login is checked, and advice says what to do if there is none.
 func (p Program) CheckCLI(ctx context.Context, login func(context.Context) Login, advice string) []backend.Diagnostic {

@@ -1,6 +1,8 @@
 package program
 
 import (
+	"strings"
+
 	"github.com/systole/systole/pkg/heartbeat"
 	"github.com/systole/systole/pkg/internal/agent/backend"
 )
@@ -31,12 +33,6 @@ func SystemPrompt(job backend.Job, standIn string) string {
 		backend.ReportDescription
 }
 
-// StepLimit returns the failure of an agent that wants more steps than it has.
-func StepLimit(job backend.Job) error {
-	return backend.Errorf(heartbeat.ReasonStepLimit,
-		"the agent was not done after %d steps: raise maxSteps, or narrow the task", job.MaxSteps)
-}
-
 // Servers returns the MCP servers that the job is granted, by name.
 func Servers(job backend.Job, env backend.Env) (map[string]backend.MCPServer, error) {
 	servers := map[string]backend.MCPServer{}
@@ -50,11 +46,14 @@ func Servers(job backend.Job, env backend.Env) (map[string]backend.MCPServer, er
 	return servers, nil
 }
 
-// Login is what a CLI says about its credentials. It is asked, because what it
-// has stored may be a subscription, or a key that must be held to the budget.
-// The zero Login stands if it does not say: a run will show what is wrong.
-type Login struct {
-	Missing bool
-	// Billed is false for a subscription.
-	Billed bool
+// Conclude reads a final answer, which may be a verdict in JSON.
+func Conclude(answer string) (heartbeat.Result, error) {
+	answer = strings.TrimSpace(answer)
+	if answer == "" {
+		return heartbeat.Result{}, backend.Errorf(heartbeat.ReasonEmptyAnswer, "the agent gave an empty answer")
+	}
+	if verdict, err := backend.ParseVerdict([]byte(answer)); err == nil {
+		return heartbeat.Result{Verdict: verdict}, nil
+	}
+	return heartbeat.Result{Text: answer}, nil
 }

@@ -89,15 +89,3 @@ func (c *Content) UnmarshalJSON(data []byte) error {
 	*c = Content(strings.Join(parts, "\n"))
 	return nil
 }
-
-// Conclude reads a final answer, which may be a verdict in JSON.
-func Conclude(answer string) (heartbeat.Result, error) {
-	answer = strings.TrimSpace(answer)
-	if answer == "" {
-		return heartbeat.Result{}, backend.Errorf(heartbeat.ReasonEmptyAnswer, "the agent gave an empty answer")
-	}
-	if verdict, err := backend.ParseVerdict([]byte(answer)); err == nil {
-		return heartbeat.Result{Verdict: verdict}, nil
-	}
-	return heartbeat.Result{Text: answer}, nil
-}
