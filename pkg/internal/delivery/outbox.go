@@ -12,8 +12,8 @@ import (
 	"github.com/systole/systole/pkg/internal/store"
 )
 
-// MaxBacklog is how much may wait for one receiver. Beyond it the oldest is dropped, and counted.
-const MaxBacklog = 10_000
+// maxBacklog is how much may wait for one receiver. Beyond it the oldest is dropped, and counted.
+const maxBacklog = 10_000
 
 const (
 	sendTimeout   = 15 * time.Second
@@ -193,14 +193,14 @@ func (c *Courier) persist(ctx context.Context, fn func(*store.Tx) error) error {
 	}
 }
 
-// trim holds each receiver to [MaxBacklog].
+// trim holds each receiver to maxBacklog.
 func (c *Courier) trim(ctx context.Context) (rest, error) {
 	waiting, err := c.opts.DB.Read(ctx).Waiting()
 	for _, to := range waiting {
 		backlog, err := c.opts.DB.Read(ctx).Backlog(to)
-		if err == nil && backlog > MaxBacklog {
-			c.opts.Log.Warn().Str("receiver", string(to)).Int("dropped", backlog-MaxBacklog).Msg("the outbox overflows")
-			err = c.opts.DB.Write(ctx, func(tx *store.Tx) error { return tx.Trim(to, MaxBacklog) })
+		if err == nil && backlog > maxBacklog {
+			c.opts.Log.Warn().Str("receiver", string(to)).Int("dropped", backlog-maxBacklog).Msg("the outbox overflows")
+			err = c.opts.DB.Write(ctx, func(tx *store.Tx) error { return tx.Trim(to, maxBacklog) })
 		}
 		if err != nil {
 			return rest{}, err

@@ -135,10 +135,10 @@ func TestOverflowDropsTheOldestAndIsCounted(t *testing.T) {
 		s := w.plug("a", "run.*")
 		s.answer(500, 500)
 		w.restart(nil)
-		emit(t, w.db, numbers(0, MaxBacklog+7)...)
+		emit(t, w.db, numbers(0, maxBacklog+7)...)
 		w.notify("gone", "1")
 		pass(trimPause)
-		if p := w.plugin("a"); p.PendingEvents != MaxBacklog || p.DroppedEvents != 7 || must(w.Depth(t.Context())) != MaxBacklog+1 {
+		if p := w.plugin("a"); p.PendingEvents != maxBacklog || p.DroppedEvents != 7 || must(w.Depth(t.Context())) != maxBacklog+1 {
 			t.Errorf("got %+v", p)
 		}
 		if next, _, _ := w.db.Read(t.Context()).NextParcel(store.ToPlugin("a")); !strings.Contains(next.Body, `"payload":"7"`) {
@@ -157,9 +157,9 @@ func TestANoticeThatOverflowsOnItsWayIsNotCountedAsLost(t *testing.T) {
 			return nil
 		}})
 		w.notify("slow", "0")
-		w.notify("slow", numbers(1, MaxBacklog+3)...)
+		w.notify("slow", numbers(1, maxBacklog+3)...)
 		pass(5 * time.Second)
-		if got := must(w.Channels(t.Context()))[0]; got.Backlog != MaxBacklog || got.Dropped != 2 {
+		if got := must(w.Channels(t.Context()))[0]; got.Backlog != maxBacklog || got.Dropped != 2 {
 			t.Errorf("got %+v", got)
 		}
 	})

@@ -45,10 +45,10 @@ func TestOnPostgres(t *testing.T) {
 	})
 
 	t.Run("overflow is counted", func(t *testing.T) {
-		emit(t, db, numbers(0, MaxBacklog+7)...)
+		emit(t, db, numbers(0, maxBacklog+7)...)
 		must(c.Disable(t.Context(), "b"))
 		must(c.trim(t.Context()))
-		if p := must(c.Plugin(t.Context(), "b")); p.PendingEvents != MaxBacklog || p.DroppedEvents != 7 {
+		if p := must(c.Plugin(t.Context(), "b")); p.PendingEvents != maxBacklog || p.DroppedEvents != 7 {
 			t.Errorf("got %+v", p)
 		}
 	})
