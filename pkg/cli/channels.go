@@ -23,14 +23,6 @@ Examples:
 	systole channels test ops`
 }
 
-func (s *session) channels(ctx context.Context) ([]delivery.Channel, error) {
-	var reply struct {
-		Channels []delivery.Channel `json:"channels"`
-	}
-	err := s.api.Do(ctx, http.MethodGet, "/api/channels", nil, &reply)
-	return reply.Channels, err
-}
-
 const addChannel = "Add [channels.NAME] with a url to the settings file, and start the server with --config."
 
 type channelsListCmd struct{}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"net/http"
 	"os"
 	"time"
 
@@ -67,8 +66,7 @@ func offerCompletions(ctx context.Context, parser *kong.Kong) {
 			return namesOf(all, func(w client.Listing) string { return w.ID })
 		}),
 		"model": ask(func(ctx context.Context, s *session) []string {
-			var list modelList
-			_ = s.api.Do(ctx, http.MethodGet, "/models", nil, &list)
+			list, _ := fetch[modelList](ctx, s.api, "/models")
 			return list.Models
 		}),
 		"probe": ask(func(ctx context.Context, s *session) []string {

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"os"
 	"slices"
 	"time"
@@ -113,8 +112,7 @@ func (d *doctor) health(ctx context.Context) (answers bool) {
 }
 
 func (d *doctor) pause(ctx context.Context) {
-	var state pauseState
-	if d.passed("pause", d.s.api.Do(ctx, http.MethodGet, "/api/pause", nil, &state)) && state.Paused {
+	if state, err := fetch[pauseState](ctx, d.s.api, "/api/pause"); d.passed("pause", err) && state.Paused {
 		d.note(levelWarning, "pause", "everything is paused", "Lift it with `systole resume --all`.")
 	}
 }

@@ -22,7 +22,10 @@ const (
 	shortIDReach = 1000
 )
 
-var errNowhere = usagef("this directory belongs to no workspace; name one (`systole list` shows them), or make one here with `systole init`")
+var (
+	errNowhere = usagef("this directory belongs to no workspace; name one (`systole list` shows them), or make one here with `systole init`")
+	errBoth    = usagef("name a workspace or give --all, not both")
+)
 
 // where is the argument of a command that acts on one workspace.
 type where struct {
@@ -79,7 +82,7 @@ type scope struct {
 func (sc scope) narrow(ctx context.Context, s *session) (string, error) {
 	if sc.All {
 		if sc.Workspace != "" {
-			return "", usagef("name a workspace or give --all, not both")
+			return "", errBoth
 		}
 		return "", nil
 	}

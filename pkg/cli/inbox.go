@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"net/http"
 
 	"github.com/google/uuid"
 
@@ -78,7 +79,7 @@ func (w whichIncident) find(ctx context.Context, s *session) (heartbeat.Incident
 	return byID(s.api.Inbox(ctx, "", ""), idOf, "incident", w.Incident)
 }
 
-func (w whichIncident) handle(ctx context.Context, s *session, done string, act func(context.Context, string) (heartbeat.Incident, error)) error {
+func (w whichIncident) handle(ctx context.Context, s *session, action, done string) error {
 	if uuid.Validate(w.Incident) != nil {
 		found, err := w.find(ctx, s)
 		if err != nil {
@@ -86,8 +87,8 @@ func (w whichIncident) handle(ctx context.Context, s *session, done string, act 
 		}
 		w.Incident = found.ID
 	}
-	incident, err := act(ctx, w.Incident)
-	if err != nil {
+	var incident heartbeat.Incident
+	if err := s.api.Do(ctx, http.MethodPost, "/api/inbox/"+w.Incident+"/"+action, nil, &incident); err != nil {
 		return err
 	}
 	return s.result(incident, "%s: %s\n", done, incident.Title)
@@ -116,11 +117,11 @@ func (c inboxShowCmd) call(ctx context.Context, s *session) error {
 type inboxAckCmd struct{ whichIncident }
 
 func (c inboxAckCmd) call(ctx context.Context, s *session) error {
-	return c.handle(ctx, s, "Acknowledged", s.api.Acknowledge)
+	return c.handle(ctx, s, "ack", "Acknowledged")
 }
 
 type inboxResolveCmd struct{ whichIncident }
 
 func (c inboxResolveCmd) call(ctx context.Context, s *session) error {
-	return c.handle(ctx, s, "Resolved", s.api.Resolve)
+	return c.handle(ctx, s, "resolve", "Resolved")
 }

@@ -22,7 +22,7 @@ type hold struct {
 func (h hold) set(ctx context.Context, s *session, paused, stopRunning bool) (id string, err error) {
 	if h.All {
 		if h.Workspace != "" {
-			return "", usagef("name a workspace or give --all, not both")
+			return "", errBoth
 		}
 		return "", s.api.Do(ctx, http.MethodPut, "/api/pause", client.Fields{"paused": paused, "stopRunning": stopRunning}, nil)
 	}
@@ -31,7 +31,7 @@ func (h hold) set(ctx context.Context, s *session, paused, stopRunning bool) (id
 	} else if err != nil {
 		return "", err
 	}
-	if _, err := s.api.PauseWorkspace(ctx, id, paused); err != nil || !stopRunning {
+	if err := s.api.Do(ctx, http.MethodPut, workspacePath(id)+"/pause", pauseState{paused}, nil); err != nil || !stopRunning {
 		return id, err
 	}
 	run, err := s.latestRun(ctx, id)

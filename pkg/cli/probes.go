@@ -34,14 +34,6 @@ func (probesCmd) Help() string {
 
 func probePath(name string) string { return "/api/probes/" + url.PathEscape(name) }
 
-func (s *session) snapshots(ctx context.Context) ([]heartbeat.Snapshot, error) {
-	var reply struct {
-		Services []heartbeat.Snapshot `json:"services"`
-	}
-	err := s.api.Do(ctx, http.MethodGet, "/api/heartbeat/services", nil, &reply)
-	return reply.Services, err
-}
-
 const snapshotHeader = "PROBE,STATUS,CHECKED,LATENCY,DETAILS"
 
 func snapshotRow(snap heartbeat.Snapshot) []string {

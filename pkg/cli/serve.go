@@ -66,7 +66,8 @@ func (s *session) logWriter() io.Writer {
 // greet says where the server is and how to get in. It never prints the token.
 func (c serveCmd) greet(ctx context.Context, s *session, srv *server.Server) {
 	api := &client.Client{URL: srv.URL(), Token: srv.Token(), HTTP: &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}}
-	model, err := defaultModel(ctx, api)
+	models, err := fetch[modelList](ctx, api, "/models")
+	model := models.Default
 	if err != nil {
 		model = "unknown: " + err.Error()
 	}
@@ -107,15 +108,4 @@ func (c serveCmd) tokenHint(s *session) (place, option string) {
 	dir, _ := s.dataDir()
 	file, _ := realDir(dir.Path(datadir.Token))
 	return "in " + file + ", where the other commands find it", `-H "Authorization: Bearer $(cat ` + shellQuote(file) + `)" `
-}
-
-type modelList struct {
-	Models  []string `json:"models"`
-	Default string   `json:"default"`
-}
-
-func defaultModel(ctx context.Context, api *client.Client) (string, error) {
-	var list modelList
-	err := api.Do(ctx, http.MethodGet, "/models", nil, &list)
-	return list.Default, err
 }

@@ -98,50 +98,9 @@ func (s *session) setEnabled(ctx context.Context, at where, enabled bool, done s
 	if _, err := s.api.SetConfig(ctx, w.ID, client.Fields{"enabled": enabled}); err != nil {
 		return err
 	}
-	return s.reportState(ctx, w.ID, done)
-}
-
-// reportState says what was done to a heartbeat, and what it does next.
-func (s *session) reportState(ctx context.Context, id, done string) error {
-	next, err := s.api.NextRun(ctx, id)
+	next, err := s.api.NextRun(ctx, w.ID)
 	if err != nil {
 		return err
 	}
-	return s.result(next, "%s %s. %s\n", done, id, prospect(next))
-}
-
-type previewCmd struct{ edit }
-
-func (previewCmd) Help() string {
-	return `Changes are tried out, and not saved.
-
-Examples:
-
-	systole preview
-	systole preview docs --every 10m --model anthropic/claude-haiku-4-5`
-}
-
-func (c previewCmd) call(ctx context.Context, s *session) error {
-	at, ch, err := c.split()
-	if err != nil {
-		return err
-	}
-	for key := range ch.workspace {
-		return usagef("%s belongs to the workspace, and a preview can only try changes to the heartbeat; save it with systole set", key)
-	}
-	w, err := at.find(ctx, s)
-	if err != nil {
-		return err
-	}
-	if err := ch.keepSiblings(ctx, s, w.ID); err != nil {
-		return err
-	}
-	p, err := s.api.Preview(ctx, w.ID, ch.config)
-	if err != nil {
-		return err
-	}
-	if !s.JSON {
-		defer s.warn(p.Warnings...)
-	}
-	return s.result(p, "System prompt\n%s\n\nTask\n%s\n\n%s", indent(p.SystemPrompt), indent(p.TaskPrompt), projection(p))
+	return s.result(next, "%s %s. %s\n", done, w.ID, prospect(next))
 }

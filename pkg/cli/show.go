@@ -1,15 +1,10 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"os"
 	"strings"
-
-	"golang.org/x/term"
 
 	"github.com/systole/systole/pkg/client"
 	"github.com/systole/systole/pkg/heartbeat"
@@ -64,7 +59,7 @@ type overview struct {
 	NextRun   heartbeat.NextRun   `json:"nextRun"`
 	LastRun   *heartbeat.Run      `json:"lastRun"`
 
-	defaultModel string
+	models modelList
 }
 
 func (s *session) show(ctx context.Context, id string) (err error) {
@@ -78,7 +73,7 @@ func (s *session) show(ctx context.Context, id string) (err error) {
 	if o.NextRun, err = s.api.NextRun(ctx, id); err != nil {
 		return err
 	}
-	if o.defaultModel, err = defaultModel(ctx, s.api); err != nil {
+	if o.models, err = fetch[modelList](ctx, s.api, "/models"); err != nil {
 		return err
 	}
 	last, err := s.latestRun(ctx, id)
@@ -92,7 +87,7 @@ func (s *session) show(ctx context.Context, id string) (err error) {
 
 func (o overview) table() table {
 	w, c := o.Workspace, o.Config
-	models := append([]string{cmp.Or(c.Model, o.defaultModel+" (the server's default)")}, c.FallbackModels...)
+	models := append([]string{cmp.Or(c.Model, o.models.Default+" (the server's default)")}, c.FallbackModels...)
 	rows := table{
 		{"Workspace", w.ID},
 		{"State", fmt.Sprintf("%s. %s", o.NextRun.State, prospect(o.NextRun))},
@@ -147,55 +142,4 @@ func caps(b heartbeat.Budget) string {
 		parts = append(parts, fmt.Sprintf("%d tokens a day", *b.DayTokens))
 	}
 	return cmp.Or(strings.Join(parts, ", "), "no cap")
-}
-
-func projection(p heartbeat.Preview) table {
-	monthly := cost(p.ProjectedMonthlyUSD)
-	if p.ProjectedMonthlyUSD != nil {
-		monthly += ", if no beat is skipped"
-	}
-	rows := table{
-		{"Model", p.Model},
-		{"Input", fmt.Sprintf("about %d tokens a run", p.EstimatedInputTokens)},
-		{"Cost a month", monthly},
-		{"Binding cap", cmp.Or(p.BindingCap, "none")},
-	}
-	for i, at := range p.NextRuns {
-		rows = append(rows, []string{fmt.Sprintf("Beat %d", i+1), clock(at)})
-	}
-	return rows
-}
-
-type deleteCmd struct {
-	where
-	Yes bool `short:"y" help:"Do not ask first."`
-}
-
-func (deleteCmd) Help() string {
-	return `Its run is stopped and its tokens are revoked. A directory that you gave it is left as it is.
-
-Example:
-
-	systole delete docs --yes`
-}
-
-func (c deleteCmd) call(ctx context.Context, s *session) error {
-	w, err := c.find(ctx, s)
-	if err != nil {
-		return err
-	}
-	if !c.Yes {
-		if !term.IsTerminal(int(os.Stdin.Fd())) {
-			return usagef("deleting %s removes its history for good; confirm with --yes", w.ID)
-		}
-		s.notef("Delete %s and its history for good? [y/N] ", w.ID)
-		answer, _ := bufio.NewReader(os.Stdin).ReadString('\n') // no answer is a no
-		if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
-			return errors.New("nothing was deleted")
-		}
-	}
-	if err := s.api.DeleteWorkspace(ctx, w.ID); err != nil {
-		return err
-	}
-	return s.done("Deleted %s.\n", w.ID)
 }

@@ -26,14 +26,6 @@ func (tokensCmd) Help() string {
 	systole tokens revoke ci`
 }
 
-func (s *session) tokens(ctx context.Context) ([]heartbeat.Token, error) {
-	var reply struct {
-		Tokens []heartbeat.Token `json:"tokens"`
-	}
-	err := s.api.Do(ctx, http.MethodGet, "/api/tokens", nil, &reply)
-	return reply.Tokens, err
-}
-
 type tokensListCmd struct{}
 
 func (tokensListCmd) call(ctx context.Context, s *session) error {

@@ -3,8 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"net/http"
-	"net/url"
 
 	"github.com/systole/systole/pkg/heartbeat"
 	"github.com/systole/systole/pkg/internal/service"
@@ -31,8 +29,8 @@ func (c usageCmd) call(ctx context.Context, s *session) error {
 	} else if id == "" {
 		return c.rank(ctx, s)
 	}
-	var usage service.Usage
-	if err := s.api.Do(ctx, http.MethodGet, fmt.Sprintf("/workspaces/%s/heartbeat/usage?days=%d", url.PathEscape(id), c.Days), nil, &usage); err != nil {
+	usage, err := fetch[service.Usage](ctx, s.api, fmt.Sprintf("%s/heartbeat/usage?days=%d", workspacePath(id), c.Days))
+	if err != nil {
 		return err
 	}
 	rows := usageTable("DAY")
@@ -43,8 +41,8 @@ func (c usageCmd) call(ctx context.Context, s *session) error {
 }
 
 func (c usageCmd) rank(ctx context.Context, s *session) error {
-	var ranking service.Ranking
-	if err := s.api.Do(ctx, http.MethodGet, fmt.Sprintf("/api/usage?days=%d", c.Days), nil, &ranking); err != nil {
+	ranking, err := fetch[service.Ranking](ctx, s.api, fmt.Sprintf("/api/usage?days=%d", c.Days))
+	if err != nil {
 		return err
 	}
 	rows := usageTable("WORKSPACE")

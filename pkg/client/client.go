@@ -1,7 +1,7 @@
 // Package client calls a Systole server's REST API.
 //
-// It has methods for workspaces, their heartbeats, runs and incidents, and for
-// the event stream. [Client.Do] reaches every other route.
+// It has methods for workspaces, their heartbeats and runs, the inbox and the
+// event stream. [Client.Do] reaches every other route.
 //
 // Every error is or wraps a [*heartbeat.Error], so [heartbeat.CodeOf] tells its
 // kind. A server that cannot be reached is [heartbeat.CodeUnavailable].

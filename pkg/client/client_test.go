@@ -100,7 +100,7 @@ func TestListGoesOnPastItsFirstPage(t *testing.T) {
 	must(r.SetConfig(t.Context(), "docs", client.Fields{"taskPrompt": "Look."}))
 	var want, got []string
 	for range 101 {
-		run := must(r.Follow(t.Context(), must(r.RunNow(t.Context(), "docs")), func(heartbeat.Entry) {}))
+		run := must(r.Follow(t.Context(), must(r.RunNow(t.Context(), "docs")), nil))
 		want = append(want, run.ID)
 	}
 	for run, err := range r.Runs(t.Context(), "docs", heartbeat.StatusCompleted) {

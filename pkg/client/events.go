@@ -103,6 +103,7 @@ func (c *Client) stream(ctx context.Context, lastID *string, each func(heartbeat
 // Follow passes each entry of a run's transcript to each, once and in order,
 // until the run is over, and returns the finished run. It outlasts a restart of
 // the server that takes under 30 seconds. Leaving early does not stop the run.
+// If each is nil, it only waits.
 func (c *Client) Follow(ctx context.Context, run heartbeat.Run, each func(heartbeat.Entry)) (heartbeat.Run, error) {
 	f := follower{client: c, run: run, each: each}
 	var err error
@@ -141,7 +142,10 @@ func (f *follower) read(ctx context.Context) (over bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	f.run = detail.Run
+	f.run, over = detail.Run, detail.Status != heartbeat.StatusRunning
+	if f.each == nil {
+		return over, nil
+	}
 	transcript, err := f.client.Transcript(ctx, f.run.ConversationID, f.seen)
 	if err != nil {
 		return false, err
@@ -150,5 +154,5 @@ func (f *follower) read(ctx context.Context) (over bool, err error) {
 		f.each(entry)
 		f.seen = entry.Seq
 	}
-	return f.run.Status != heartbeat.StatusRunning, nil
+	return over, nil
 }

@@ -46,13 +46,3 @@ func (c *Client) Transcript(ctx context.Context, conversationID string, sinceSeq
 func (c *Client) Inbox(ctx context.Context, id string, status heartbeat.IncidentStatus) iter.Seq2[heartbeat.Incident, error] {
 	return list[heartbeat.Incident](ctx, c, "/api/inbox", map[string]string{"workspace_id": id, "status": string(status)}, "items")
 }
-
-// Acknowledge ends an incident's reminders.
-func (c *Client) Acknowledge(ctx context.Context, incidentID string) (heartbeat.Incident, error) {
-	return call[heartbeat.Incident](ctx, c, http.MethodPost, "/api/inbox/"+url.PathEscape(incidentID)+"/ack", nil)
-}
-
-// Resolve closes an incident by hand.
-func (c *Client) Resolve(ctx context.Context, incidentID string) (heartbeat.Incident, error) {
-	return call[heartbeat.Incident](ctx, c, http.MethodPost, "/api/inbox/"+url.PathEscape(incidentID)+"/resolve", nil)
-}

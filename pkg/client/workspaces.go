@@ -48,11 +48,6 @@ func (c *Client) DeleteWorkspace(ctx context.Context, id string) error {
 	return c.Do(ctx, http.MethodDelete, workspacePath(id), nil, nil)
 }
 
-// PauseWorkspace sets or lifts an operator's hold on a workspace's timer, wakes and runs by hand.
-func (c *Client) PauseWorkspace(ctx context.Context, id string, paused bool) (heartbeat.Workspace, error) {
-	return call[heartbeat.Workspace](ctx, c, http.MethodPut, workspacePath(id)+"/pause", Fields{"paused": paused})
-}
-
 // SetActivity says that an agent works in a workspace, for at most an hour from now. Call it again to renew that.
 func (c *Client) SetActivity(ctx context.Context, id, agent string, ttl time.Duration) error {
 	lease := Fields{"status": "active", "ttlSeconds": math.Ceil(ttl.Seconds())}

@@ -1,0 +1,39 @@
+package cli
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+
+	"github.com/systole/systole/pkg/client"
+	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/delivery"
+)
+
+// fetch reads a route that the client has no method for.
+func fetch[T any](ctx context.Context, api *client.Client, path string) (reply T, err error) {
+	err = api.Do(ctx, http.MethodGet, path, nil, &reply)
+	return reply, err
+}
+
+func workspacePath(id string) string { return "/workspaces/" + url.PathEscape(id) }
+
+type modelList struct {
+	Models  []string
+	Default string
+}
+
+func (s *session) snapshots(ctx context.Context) ([]heartbeat.Snapshot, error) {
+	reply, err := fetch[struct{ Services []heartbeat.Snapshot }](ctx, s.api, "/api/heartbeat/services")
+	return reply.Services, err
+}
+
+func (s *session) channels(ctx context.Context) ([]delivery.Channel, error) {
+	reply, err := fetch[struct{ Channels []delivery.Channel }](ctx, s.api, "/api/channels")
+	return reply.Channels, err
+}
+
+func (s *session) tokens(ctx context.Context) ([]heartbeat.Token, error) {
+	reply, err := fetch[struct{ Tokens []heartbeat.Token }](ctx, s.api, "/api/tokens")
+	return reply.Tokens, err
+}
