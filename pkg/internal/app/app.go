@@ -126,7 +126,7 @@ func (a *App) schedule(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	a.scheduler = scheduler.New(a.opts.DB, a.runner.Node, executor, a.opts.Log)
+	a.scheduler = scheduler.New(a.opts.DB, executor, a.opts.Log)
 	a.health.Stalled = a.scheduler.Stalled
 	return nil
 }

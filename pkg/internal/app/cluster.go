@@ -5,7 +5,6 @@ import (
 
 	"github.com/systole/systole/pkg/internal/cluster"
 	"github.com/systole/systole/pkg/internal/scheduler"
-	"github.com/systole/systole/pkg/internal/store"
 )
 
 // join makes the server a node, whose due loop claims beats for whichever node has room.
@@ -14,7 +13,7 @@ func (a *App) join(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	a.scheduler = scheduler.New(a.opts.DB, store.Queued, a.node, a.opts.Log)
+	a.scheduler = scheduler.New(a.opts.DB, a.node, a.opts.Log)
 	a.health.Stalled = func() bool { return a.node.CutOff() || a.scheduler.Stalled() }
 	return nil
 }

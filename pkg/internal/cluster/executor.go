@@ -35,16 +35,23 @@ func (n *Node) Room(ctx context.Context) (int, error) {
 	return n.db.Read(ctx).Room()
 }
 
-// Submit implements scheduler.Executor, for claims in the name of [store.Queued].
-func (n *Node) Submit(tx *store.Tx, claims []runner.Claim) error {
-	jobs := make([]river.InsertManyParams, len(claims))
-	for i, c := range claims {
-		jobs[i].Args = job{Ticket: store.Ticket{WorkspaceID: c.Heartbeat.ID, Claim: c.Heartbeat.Claim}, At: c.At}
-	}
-	return tx.Postgres(func(ctx context.Context, tx pgx.Tx) error {
-		_, err := n.river.InsertManyFastTx(ctx, tx, jobs)
-		return err
+// Claim implements scheduler.Executor: each claim gets its job in the same commit.
+func (n *Node) Claim(ctx context.Context, limit int, _ time.Time) (claimed int, err error) {
+	err = n.db.Write(ctx, func(tx *store.Tx) error {
+		tickets, err := tx.QueueDue(limit)
+		if claimed = len(tickets); err != nil || claimed == 0 {
+			return err
+		}
+		jobs := make([]river.InsertManyParams, claimed)
+		for i, ticket := range tickets {
+			jobs[i].Args = job{Ticket: ticket, At: tx.Now}
+		}
+		return tx.Postgres(func(ctx context.Context, tx pgx.Tx) error {
+			_, err := n.river.InsertManyFastTx(ctx, tx, jobs)
+			return err
+		})
 	})
+	return claimed, err
 }
 
 // arrival is a job that River has given to this node.

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/systole/systole/pkg/internal/runner"
 	"github.com/systole/systole/pkg/internal/store"
@@ -30,12 +31,26 @@ func NewLocal(ctx context.Context, r *runner.Runner, limit int) (*Local, error) 
 // Room implements [Executor].
 func (l *Local) Room(context.Context) (int, error) { return l.limit - l.runner.InFlight(), nil }
 
-// Submit implements [Executor].
-func (l *Local) Submit(tx *store.Tx, claims []runner.Claim) error {
-	tx.After(func() {
-		for _, c := range claims {
-			l.runner.Go(c)
+// Claim implements [Executor].
+func (l *Local) Claim(ctx context.Context, limit int, awakeSince time.Time) (int, error) {
+	due, err := l.runner.DB.Read(ctx).Due(time.Now(), limit)
+	if err != nil {
+		return 0, err
+	}
+	var claimed []store.Heartbeat
+	claim := runner.Claim{AwakeSince: awakeSince}
+	err = l.runner.DB.Write(ctx, func(tx *store.Tx) (err error) {
+		claim.At = tx.Now
+		if claim.Globals, err = tx.Globals(); err == nil {
+			claimed, err = tx.Claim(l.runner.Node, due)
 		}
+		return err
 	})
-	return nil
+	if err != nil {
+		return 0, err
+	}
+	for _, claim.Heartbeat = range claimed {
+		l.runner.Go(claim)
+	}
+	return len(claimed), nil
 }

@@ -1,6 +1,6 @@
 // Package scheduler is the due loop. The database is the schedule: the loop
-// sleeps until the earliest stored time, claims the beats that there is room
-// for, and hands them to an executor. It keeps nothing about any workspace.
+// sleeps until the earliest stored time, and has an executor claim the beats
+// that there is room for. It keeps nothing about any workspace.
 package scheduler
 
 import (
@@ -11,7 +11,6 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/systole/systole/pkg/internal/live"
-	"github.com/systole/systole/pkg/internal/runner"
 	"github.com/systole/systole/pkg/internal/store"
 )
 
@@ -24,18 +23,18 @@ const (
 	maxClaims = 512
 )
 
-// Executor runs claimed beats.
+// Executor claims beats and runs them.
 type Executor interface {
 	// Room returns how many more beats it can take. When that rises, it rings [live.BellSchedule].
 	Room(ctx context.Context) (int, error)
-	// Submit takes the beats that tx has claimed. They start once tx is committed.
-	Submit(tx *store.Tx, claims []runner.Claim) error
+	// Claim takes up to limit of the due beats, oldest first, sets them going, and
+	// returns how many it took. awakeSince is for their runner.Claim.
+	Claim(ctx context.Context, limit int, awakeSince time.Time) (int, error)
 }
 
 // Scheduler is one server's due loop.
 type Scheduler struct {
 	db       *store.DB
-	node     string
 	executor Executor
 	log      zerolog.Logger
 
@@ -43,9 +42,9 @@ type Scheduler struct {
 	lastPass   atomic.Pointer[time.Time]
 }
 
-// New returns a scheduler that claims beats in the name of a node.
-func New(db *store.DB, node string, executor Executor, log zerolog.Logger) *Scheduler {
-	s := &Scheduler{db: db, node: node, executor: executor, log: log, awakeSince: time.Now()}
+// New returns a due loop that feeds an executor.
+func New(db *store.DB, executor Executor, log zerolog.Logger) *Scheduler {
+	s := &Scheduler{db: db, executor: executor, log: log, awakeSince: time.Now()}
 	s.lastPass.Store(new(time.Now()))
 	return s
 }
@@ -87,27 +86,12 @@ func (s *Scheduler) runOnce(ctx context.Context) (time.Duration, error) {
 	if wait := time.Until(next); wait > 0 {
 		return min(wait, nap), nil
 	}
-	var wait time.Duration
-	err = s.db.Write(ctx, func(tx *store.Tx) (err error) {
-		wait, err = s.claim(tx, min(room, maxClaims))
-		return err
-	})
-	return wait, err
-}
-
-func (s *Scheduler) claim(tx *store.Tx, limit int) (wait time.Duration, err error) {
-	globals, err := tx.Globals()
-	if err != nil || globals.Paused {
+	if globals, err := s.db.Read(ctx).Globals(); err != nil || globals.Paused {
 		return nap, err
 	}
-	due, err := tx.ClaimDue(s.node, limit)
-	if err != nil || len(due) == 0 {
-		// Another node has them locked, and is about to commit.
+	if claimed, err := s.executor.Claim(ctx, min(room, maxClaims), s.awakeSince); err != nil || claimed == 0 {
+		// An edit or another node has come in between.
 		return 10 * time.Millisecond, err
 	}
-	claims := make([]runner.Claim, len(due))
-	for i, h := range due {
-		claims[i] = runner.Claim{Heartbeat: h, Globals: globals, At: tx.Now, AwakeSince: s.awakeSince}
-	}
-	return 0, s.executor.Submit(tx, claims)
+	return 0, nil
 }

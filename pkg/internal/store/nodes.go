@@ -63,16 +63,15 @@ func (r Reader) Room() (int, error) {
 	return n, err
 }
 
-// queueDue is [Tx.ClaimDue] for a cluster. Nodes claim in turn, so that no two
-// fill the same room. The heartbeats have only their id and claim: the node
-// that takes them reads the rest.
-func (tx *Tx) queueDue(limit int) ([]Heartbeat, error) {
+// QueueDue claims up to limit due beats, oldest first, for whichever node will
+// [Tx.Take] them. Nodes claim in turn, so that no two fill the same room.
+func (tx *Tx) QueueDue(limit int) ([]Ticket, error) {
 	turn, _, err := one(tx.Reader, column[bool], `SELECT pg_try_advisory_xact_lock(hashtext(current_schema() || 'room'))`)
 	if err != nil || !turn {
 		return nil, err
 	}
 	claim := NewID()
-	return all(tx.returning(), func(h *Heartbeat) []any { h.Claim = claim; return []any{&h.ID} }, `
+	return all(tx.returning(), func(t *Ticket) []any { t.Claim = claim; return []any{&t.WorkspaceID} }, `
 		WITH due AS (
 			SELECT workspace_id, look_at FROM pulses WHERE look_at <= ? ORDER BY look_at
 			LIMIT least(?, greatest((`+selectRoom+`), 0)) FOR UPDATE SKIP LOCKED

@@ -18,27 +18,27 @@ func (r Reader) NextLook() (time.Time, error) {
 	return t, err
 }
 
-// ClaimDue claims up to limit heartbeats that are due, oldest first, for a node.
-func (tx *Tx) ClaimDue(node string, limit int) ([]Heartbeat, error) {
-	if node == Queued {
-		return tx.queueDue(limit)
-	}
-	due, err := all(tx.Reader, heartbeatColumns,
-		selectHeartbeat+`WHERE p.look_at <= ? ORDER BY p.look_at LIMIT ?`+tx.locking("FOR UPDATE OF p, w SKIP LOCKED"),
-		millis(tx.Now), limit)
-	if err != nil {
-		return nil, err
-	}
-	claim := NewID()
-	for i := range due {
-		h := &due[i]
-		h.Claim, h.Node, h.Rev = claim, node, h.Rev+1
-		err := tx.exec(`UPDATE pulses SET rev = ?, look_at = NULL, claim = ?, node = ? WHERE workspace_id = ?`, h.Rev, claim, node, h.ID)
+// Due returns up to limit heartbeats that are due at a time, oldest first.
+func (r Reader) Due(at time.Time, limit int) ([]Heartbeat, error) {
+	return all(r, heartbeatColumns, selectHeartbeat+`WHERE p.look_at <= ? ORDER BY p.look_at LIMIT ?`, millis(at), limit)
+}
+
+// Claim claims for a node those of the due heartbeats that have not changed since
+// they were read, and returns them. Reading them here would keep every other write waiting.
+func (tx *Tx) Claim(node string, due []Heartbeat) ([]Heartbeat, error) {
+	claim, claimed := NewID(), make([]Heartbeat, 0, len(due))
+	for _, h := range due {
+		n, err := tx.change(`UPDATE pulses SET rev = rev + 1, look_at = NULL, claim = ?, node = ? WHERE workspace_id = ? AND rev = ? AND look_at <= ?`,
+			claim, node, h.ID, h.Rev, millis(tx.Now))
 		if err != nil {
 			return nil, err
 		}
+		if n > 0 {
+			h.Claim, h.Node, h.Rev = claim, node, h.Rev+1
+			claimed = append(claimed, h)
+		}
 	}
-	return due, nil
+	return claimed, nil
 }
 
 // Claimed returns the heartbeats with a beat under way.

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/systole/systole/pkg/heartbeat"
 	"github.com/systole/systole/pkg/internal/store"
@@ -49,6 +50,37 @@ func TestAWriteThatFailsLeavesNothingAndFailsNoOther(t *testing.T) {
 	}
 	if err := db.Failure(t.Context()); err != nil {
 		t.Errorf("refusals made the database look broken: %v", err)
+	}
+}
+
+func TestAHeartbeatThatChangedSinceItWasFoundDueIsNotClaimed(t *testing.T) {
+	db := storetest.Open(t)
+	save := func(id string, memory string) {
+		storetest.Write(t, db, func(tx *store.Tx) error {
+			h, err := tx.HeartbeatOrNew(id)
+			h.Config.Enabled, h.NextFireAt, h.Memory = true, tx.Now, memory
+			return errors.Join(err, tx.SaveHeartbeat(&h))
+		})
+	}
+	save("edited", "")
+	save("kept", "")
+	due, err := db.Read(t.Context()).Due(time.Now(), 10)
+	if err != nil || len(due) != 2 {
+		t.Fatalf("due: %v, %v", due, err)
+	}
+	save("edited", "new")
+	claim := func() (claimed []store.Heartbeat) {
+		storetest.Write(t, db, func(tx *store.Tx) (err error) {
+			claimed, err = tx.Claim("node", due)
+			return err
+		})
+		return claimed
+	}
+	if claimed := claim(); len(claimed) != 1 || claimed[0].ID != "kept" {
+		t.Errorf("claimed %+v", claimed)
+	}
+	if claimed := claim(); len(claimed) != 0 {
+		t.Errorf("claimed again: %+v", claimed)
 	}
 }
 
