@@ -21,7 +21,7 @@ linters:
     - usestdlibvars
   settings:
     misspell:
-      ignore-rules: [cancelled]
+      ignore-rules: [cancelled, tiem] # "tiem" is the typo that templates must refuse
     depguard:
       # Imports point down the list in docs/architecture.md. Tests may reach up.
       rules:
@@ -75,6 +75,12 @@ linters:
 
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # A test reads better when it names its workspace, even if all name the same.
+      - { path: _test\.go, linters: [unparam], text: always receives }
+
+issues:
+  max-same-issues: 0
 
 formatters:
   enable: [gofmt]

@@ -31,11 +31,11 @@ test: ## Run the tests that need only Go and git
 	@$(SEALED) go test -timeout 20m ./...
 
 test-race: ## Run the concurrent packages' tests under the race detector; needs a C compiler
-	@$(SEALED) go test -race -short -timeout 30m ./pkg/server ./pkg/internal/app ./pkg/internal/store ./pkg/internal/delivery ./pkg/internal/proc
+	@$(SEALED) go test -race -timeout 30m ./pkg/server ./pkg/internal/app ./pkg/internal/store ./pkg/internal/delivery ./pkg/internal/proc
 
 test-integration: tools ## Test with the real agent CLIs, llama-server, Chromium and PostgreSQL
 	@$(SEALED) go test -tags integration -p 1 -timeout 30m $(sort $(dir $(shell grep -rl --include='*_test.go' '^//go:build integration' ./pkg)))
-	@$(SEALED) go run ./pkg/internal/store/storetest/withpostgres go test -short -p 1 -timeout 30m \
+	@$(SEALED) go run ./pkg/internal/store/storetest/withpostgres go test -p 1 -timeout 30m \
 		./pkg/internal/store ./pkg/internal/app ./pkg/internal/probe ./pkg/internal/delivery
 
 tools: $(TOOLS)/bin/claude $(TOOLS)/bin/llama-server ## Install the agent CLIs (npm) and llama-server (micromamba) in .tools

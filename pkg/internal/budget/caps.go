@@ -180,12 +180,13 @@ func fit(limits []limit, t tariff, call heartbeat.Call) (heartbeat.Permit, *Shor
 	permit := heartbeat.Permit{MaxOutputTokens: call.MaxOutputTokens}
 	for _, l := range limits {
 		most := l.left() - call.InputTokens
-		if l.tokens {
+		switch {
+		case l.tokens:
 			permit.LeftTokens = lowest(permit.LeftTokens, l.left())
-		} else if t.metered {
+		case t.metered:
 			permit.LeftUSD = lowest(permit.LeftUSD, store.Money(l.left()).USD())
 			most = t.mostOutput(call, store.Money(l.left()))
-		} else {
+		default:
 			continue
 		}
 		if most < min(call.MinOutputTokens, call.MaxOutputTokens) {

@@ -92,7 +92,7 @@ func (m *Meter) Reserve(ctx context.Context, call heartbeat.Call) (permit heartb
 			return err
 		}
 		if permit, short = fit(limits, r.tariff, call); short != nil {
-			return nil
+			return nil //nolint:nilerr // the pending settlements are stored all the same
 		}
 		r.usage = heartbeat.Usage{InputTokens: call.InputTokens, OutputTokens: permit.MaxOutputTokens}
 		r.cost = r.tariff.price.worst(call.InputTokens, permit.MaxOutputTokens)

@@ -26,11 +26,12 @@ func (s *Step) Start(d Due, runID string) bool {
 		return false
 	}
 	s.RunID, s.LastSkip, s.BusySince = runID, store.Skip{}, time.Time{}
-	if d.Trigger != heartbeat.TriggerTimer {
+	switch {
+	case d.Trigger != heartbeat.TriggerTimer:
 		s.Trigger = d.Trigger
-	} else if s.schedule.IsCron() {
+	case s.schedule.IsCron():
 		s.rearm()
-	} else {
+	default:
 		s.NextFireAt, s.Backoff = time.Time{}, "" // an interval counts from the end of the run
 	}
 	s.carryWakes(d)

@@ -70,8 +70,10 @@ func TestTheCookieIsGuardedAndSigningInStaysOnThisSite(t *testing.T) {
 func TestALinkSignsInOneBrowser(t *testing.T) {
 	a := apptest.Start(t)
 	link, v := "/login?code="+a.App.Service.NewLoginCode(), visitor(a).With("Sec-Fetch-Site", "cross-site")
-	if atLogin(get(v, link)) || atLogin(get(v, link)) {
-		t.Error("the link, or a second click on it, did not end signed in")
+	for click := range 2 {
+		if atLogin(get(v, link)) {
+			t.Errorf("click %d on the link did not end signed in", click+1)
+		}
 	}
 	if page := visitor(a).Do(http.StatusUnauthorized, http.MethodGet, link, "").Body; !strings.Contains(page, "has been used") {
 		t.Error("another browser is not told that the link is spent")
