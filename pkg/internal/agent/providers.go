@@ -45,9 +45,10 @@ func newBackend(p backend.Provider, env backend.Env) backend.Backend {
 		return codex.New(p, env)
 	case backend.KindCommand:
 		return command.New(p, env)
-	default:
+	case backend.KindDry:
 		return dry{}
 	}
+	panic("kind " + p.Kind + " is valid, but has no back end")
 }
 
 // builtIn returns the providers that exist without settings. Each has its kind's name.
@@ -80,7 +81,10 @@ func newProviders(configured []backend.Provider, env backend.Env) (map[string]*p
 	}
 	var errs []error
 	for _, p := range configured {
-		errs = append(errs, p.Validate())
+		if err := p.Validate(); err != nil {
+			errs = append(errs, fmt.Errorf("providers.%s: %w", p.Name, err))
+			continue
+		}
 		// The vendor's usual key goes only to the vendor's usual address.
 		if p.APIKeyEnv == "" && p.BaseURL == "" {
 			p.APIKeyEnv, p.BaseURL = vendors[p.Kind].APIKeyEnv, vendors[p.Kind].BaseURL
