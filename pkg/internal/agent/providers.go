@@ -82,7 +82,7 @@ func newProviders(configured []backend.Provider, env backend.Env) (map[string]*p
 	var errs []error
 	for _, p := range configured {
 		if err := p.Validate(); err != nil {
-			errs = append(errs, err)
+			errs = append(errs, fmt.Errorf("providers.%s: %w", p.Name, err))
 			continue
 		}
 		// The vendor's usual key goes only to the vendor's usual address.

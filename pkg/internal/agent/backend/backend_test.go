@@ -69,3 +69,9 @@ func TestABadTableNamesItsKeyButNotAMisplacedSecret(t *testing.T) {
 		}
 	}
 }
+
+func TestABadProviderLeavesItsNameToTheCaller(t *testing.T) {
+	if err := (backend.Provider{Name: "work"}).Validate(); err == nil || !strings.HasPrefix(err.Error(), "kind is") {
+		t.Errorf("got %v", err)
+	}
+}

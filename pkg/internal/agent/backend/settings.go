@@ -38,15 +38,8 @@ type Provider struct {
 	PassEnv []string `toml:"pass_env"`
 }
 
-// Validate says what is wrong with the table.
+// Validate says what is wrong with the table. The caller adds its name.
 func (p Provider) Validate() error {
-	if err := p.validate(); err != nil {
-		return fmt.Errorf("providers.%s: %w", p.Name, err)
-	}
-	return nil
-}
-
-func (p Provider) validate() error {
 	if !providerName.MatchString(p.Name) || p.Name == KindDry {
 		return errors.New(`a provider's name has no slash or space, and is not "dry"`)
 	}
