@@ -19,6 +19,7 @@ import (
 	"github.com/systole/systole/pkg/internal/live"
 	"github.com/systole/systole/pkg/internal/secret"
 	"github.com/systole/systole/pkg/internal/store"
+	"github.com/systole/systole/pkg/internal/strict"
 )
 
 const (
@@ -104,7 +105,7 @@ func (m *Monitor) target(p store.Probe) (target, error) {
 
 // read returns what is stored of a probe, or a not-found error.
 func (m *Monitor) read(ctx context.Context, name string) (store.Probe, error) {
-	if !validName.MatchString(name) {
+	if strict.ID("name", name) != nil {
 		return store.Probe{}, notFound(name)
 	}
 	p, err := m.opts.DB.Read(ctx).Probe(name)

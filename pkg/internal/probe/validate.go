@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/strict"
 )
 
 const (
@@ -19,16 +20,16 @@ const (
 )
 
 var (
-	validName     = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,63}$`)
 	validHost     = regexp.MustCompile(`^[A-Za-z0-9._:%-]{1,253}$`)
 	validHeader   = regexp.MustCompile(`^[A-Za-z0-9._-]{1,128}$`)
 	validVariable = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
 )
 
 func (m *Monitor) validate(name string, d Definition) error {
+	if err := strict.ID("name", name); err != nil {
+		return err
+	}
 	switch {
-	case !validName.MatchString(name):
-		return heartbeat.Invalidf("name", "must be 1 to 64 of a-z, 0-9, '.', '_' and '-', and start with a letter or digit")
 	case name == "all":
 		return heartbeat.Invalidf("name", `"all" stands for every probe in a prompt; choose another`)
 	case m.isVendor(name):
@@ -110,11 +111,12 @@ func validateAddress(address string) error {
 	return nil
 }
 
+// within checks a number that may be left out.
 func within(field string, n *int, least, most int) error {
-	if n != nil && (*n < least || *n > most) {
-		return heartbeat.Invalidf(field, "must be from %d to %d", least, most)
+	if n == nil {
+		return nil
 	}
-	return nil
+	return strict.Within(field, *n, least, most)
 }
 
 func short(field, value string) error {

@@ -1,11 +1,10 @@
 package service
 
 import (
-	"regexp"
 	"slices"
 
 	"github.com/systole/systole/pkg/heartbeat"
-	"github.com/systole/systole/pkg/internal/text"
+	"github.com/systole/systole/pkg/internal/strict"
 )
 
 // Caller is who asks.
@@ -15,11 +14,11 @@ type Caller struct {
 	hash string
 }
 
-// Admin is the caller with the admin token.
-func Admin() Caller { return Caller{Token: heartbeat.Token{Name: "admin", Role: heartbeat.AdminToken}} }
+// admin is the caller with the admin token.
+func admin() Caller { return Caller{Token: heartbeat.Token{Name: "admin", Role: heartbeat.AdminToken}} }
 
-// Scope returns the one workspace that the caller is bound to, or "".
-func (c Caller) Scope() string {
+// scope returns the one workspace that the caller is bound to, or "".
+func (c Caller) scope() string {
 	if c.WorkspaceID == nil {
 		return ""
 	}
@@ -81,20 +80,15 @@ func (c Caller) mayTouch(a Action, workspaceID string) error {
 	if err := c.May(a); err != nil {
 		return err
 	}
-	if scope := c.Scope(); scope != "" && scope != workspaceID {
+	if scope := c.scope(); scope != "" && scope != workspaceID {
 		return heartbeat.Errorf(heartbeat.CodeForbidden, "this token reaches only the workspace %q", scope)
 	}
 	return nil
 }
 
-var idPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,63}$`)
-
 func checkID(id string) error {
 	if id == heartbeat.ReservedWorkspace {
 		return heartbeat.Invalidf("id", "%q is reserved; choose another", id)
 	}
-	if !idPattern.MatchString(id) {
-		return heartbeat.Invalidf("id", "%q is not a workspace id: use 1 to 64 of a-z 0-9 . _ - and start with a letter or digit", text.Line(id, 80))
-	}
-	return nil
+	return strict.ID("id", id)
 }

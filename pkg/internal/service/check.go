@@ -13,6 +13,7 @@ import (
 	"github.com/systole/systole/pkg/internal/gate"
 	"github.com/systole/systole/pkg/internal/prompt"
 	"github.com/systole/systole/pkg/internal/store"
+	"github.com/systole/systole/pkg/internal/strict"
 )
 
 const (
@@ -30,10 +31,10 @@ const (
 func (s *Service) checkConfig(ctx context.Context, h *store.Heartbeat, c heartbeat.Config) error {
 	old := h.Config
 	err := cmp.Or(
-		within("timeoutMinutes", c.TimeoutMinutes, 1, maxTimeoutMinutes),
-		within("maxSteps", c.MaxSteps, 1, maxSteps),
-		within("remindMinutes", c.RemindMinutes, 0, maxMinutes),
-		within("ackMaxChars", c.AckMaxChars, 0, maxAckChars),
+		strict.Within("timeoutMinutes", c.TimeoutMinutes, 1, maxTimeoutMinutes),
+		strict.Within("maxSteps", c.MaxSteps, 1, maxSteps),
+		strict.Within("remindMinutes", c.RemindMinutes, 0, maxMinutes),
+		strict.Within("ackMaxChars", c.AckMaxChars, 0, maxAckChars),
 		oneOf("catchUp", c.CatchUp, heartbeat.CatchUpOnce, heartbeat.CatchUpSkip),
 		oneOf("whenBusy", c.WhenBusy, heartbeat.WhenBusySkip, heartbeat.WhenBusyWait),
 		oneOf("deliver", c.Deliver, heartbeat.DeliverFindings, heartbeat.DeliverAlways),
@@ -56,13 +57,6 @@ func (s *Service) checkConfig(ctx context.Context, h *store.Heartbeat, c heartbe
 	}
 	if old.Model != c.Model || !slices.Equal(old.FallbackModels, c.FallbackModels) || !reflect.DeepEqual(old.Budget, c.Budget) {
 		return s.checkPriced(c)
-	}
-	return nil
-}
-
-func within(field string, n, least, most int) error {
-	if n < least || n > most {
-		return heartbeat.Invalidf(field, "must be from %d to %d", least, most)
 	}
 	return nil
 }

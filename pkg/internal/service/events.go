@@ -72,5 +72,5 @@ func (s *Service) stillValid(ctx context.Context, who Caller) (err error) {
 
 func (c Caller) blindTo(e live.Event) bool {
 	forAll := e.Type == heartbeat.EventReset || e.Type == heartbeat.EventPauseChanged
-	return c.Scope() != "" && e.WorkspaceID != c.Scope() && !forAll
+	return c.scope() != "" && e.WorkspaceID != c.scope() && !forAll
 }

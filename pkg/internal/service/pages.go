@@ -30,7 +30,7 @@ func (s *Service) Standing(ctx context.Context, who Caller) (Standing, error) {
 	if err != nil {
 		return Standing{}, err
 	}
-	open, err := read.CountOpenIncidents(who.Scope())
+	open, err := read.CountOpenIncidents(who.scope())
 	return Standing{Paused: globals.Paused, OpenIncidents: open}, err
 }
 
@@ -83,19 +83,12 @@ func (s *Service) Glance(ctx context.Context, who Caller, id string) (Glance, er
 
 // Glances is [Service.Workspaces] with the latest of each heartbeat.
 func (s *Service) Glances(ctx context.Context, who Caller, search string, p store.Page) (glances []Glance, next string, err error) {
-	if id := who.Scope(); id != "" {
-		own, err := s.Glance(ctx, who, id)
-		return []Glance{own}, "", err
-	}
-	if err := who.May(Read); err != nil {
-		return nil, "", err
-	}
 	read := s.db.Read(ctx)
-	globals, err := read.Globals()
+	hs, next, err := who.visible(read, search, p)
 	if err != nil {
 		return nil, "", err
 	}
-	hs, next, err := read.Heartbeats(search, p)
+	globals, err := read.Globals()
 	glances = make([]Glance, len(hs))
 	for i := 0; i < len(hs) && err == nil; i++ {
 		glances[i], err = s.glance(read, &hs[i], globals)
@@ -104,8 +97,7 @@ func (s *Service) Glances(ctx context.Context, who Caller, search string, p stor
 }
 
 func (s *Service) glance(read store.Reader, h *store.Heartbeat, globals store.Globals) (g Glance, err error) {
-	g.Listed = Listed{Workspace: h.Workspace, Enabled: h.Config.Enabled, Model: s.model(h), NextRun: s.describe(h, globals)}
-	g.Config = h.Config
+	g.Listed, g.Config = s.listed(h, globals), h.Config
 	if g.Beats, _, err = read.Beats(h.ID, store.Page{Limit: glanceBeats}); err != nil {
 		return g, err
 	}

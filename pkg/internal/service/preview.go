@@ -91,6 +91,9 @@ func (s *Service) warnings(h *store.Heartbeat) (warnings []string) {
 	} else if !s.runner.Budget.Metered(model) {
 		warnings = append(warnings, fmt.Sprintf("The model %s has no price per token, so its cost is unknown and only dayTokens holds it.", model))
 	}
+	if g := h.Config.Gate; g != nil && len(g.Probes) == 0 && len(g.Files) == 0 && !g.Git && g.Command == "" {
+		warnings = append(warnings, "The gate watches nothing, so beats are skipped until maxQuietHours have passed. Set gate to null to run them all.")
+	}
 	return warnings
 }
 

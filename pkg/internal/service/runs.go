@@ -44,7 +44,7 @@ func (s *Service) Runs(ctx context.Context, who Caller, f store.RunFilter, p sto
 // narrow returns the workspace that a list is limited to: the one asked for, else the caller's own, else "" for all.
 func (c Caller) narrow(workspaceID string) (string, error) {
 	if workspaceID == "" {
-		return c.Scope(), c.May(Read)
+		return c.scope(), c.May(Read)
 	}
 	return workspaceID, c.mayIn(Read, workspaceID)
 }

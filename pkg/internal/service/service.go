@@ -10,7 +10,6 @@ import (
 	"github.com/systole/systole/pkg/internal/secret"
 	"github.com/systole/systole/pkg/internal/store"
 	"github.com/systole/systole/pkg/internal/strict"
-	"github.com/systole/systole/pkg/internal/text"
 )
 
 // Options are what the service works with.
@@ -42,10 +41,9 @@ type Service struct {
 // New returns the service.
 func New(opts Options) *Service { return &Service{opts: opts, db: opts.DB, runner: opts.Runner} }
 
-// Decode reads a JSON body as [strict.Decode] does, however the file was saved.
-// A secret in it is masked, so that none is ever stored.
+// Decode reads a JSON body with a [strict.Decoder]. A secret in it is masked, so that none is ever stored.
 func (s *Service) Decode(body []byte, into any, fresh ...any) error {
-	return strict.Decode([]byte(s.Redact(text.Decode(body))), into, fresh...)
+	return strict.Decoder{Redact: s.Redact, Fresh: fresh}.Decode(body, into)
 }
 
 // Redact masks the configured secrets in text.

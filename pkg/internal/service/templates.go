@@ -40,9 +40,9 @@ func (s *Service) Models(ctx context.Context, who Caller) (models []string, serv
 	if catalog, ok := s.runner.Orchestrator.(heartbeat.Catalog); ok {
 		models = append([]string{}, catalog.Models()...)
 	}
-	if who.Scope() != "" {
+	if who.scope() != "" {
 		var h store.Heartbeat
-		if h, err = s.db.Read(ctx).Heartbeat(who.Scope()); h.Allow.Models != nil {
+		if h, err = s.db.Read(ctx).Heartbeat(who.scope()); h.Allow.Models != nil {
 			models = h.Allow.Models
 		}
 	}

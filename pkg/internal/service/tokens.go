@@ -28,11 +28,11 @@ func hashOf(token string) string {
 func (s *Service) Authenticate(ctx context.Context, token string) (Caller, error) {
 	if token == "" && !s.opts.NoAuth {
 		return Caller{}, heartbeat.Errorf(heartbeat.CodeUnauthorized,
-			`send the header "Authorization: Bearer TOKEN"; the admin token is in the file "token" in the data folder`)
+			`send the header "Authorization: Bearer TOKEN"; the admin token is SYSTOLE_TOKEN, or else in the file "token" in the data folder`)
 	}
 	hash := hashOf(token)
 	if token == "" || subtle.ConstantTimeCompare([]byte(hash), []byte(hashOf(s.opts.AdminToken))) == 1 {
-		return Admin(), nil
+		return admin(), nil
 	}
 	return s.byHash(ctx, hash)
 }
@@ -152,5 +152,5 @@ func (s *Service) RedeemLoginCode(ctx context.Context, code string) (IssuedToken
 	if time.Now().After(expires) {
 		return IssuedToken{}, heartbeat.Errorf(heartbeat.CodeUnauthorized, "this sign-in link has been used or has expired; sign in with a token")
 	}
-	return s.CreateToken(ctx, Admin(), NewToken{Name: "Browser, by sign-in link", Role: heartbeat.AdminToken})
+	return s.CreateToken(ctx, admin(), NewToken{Name: "Browser, by sign-in link", Role: heartbeat.AdminToken})
 }

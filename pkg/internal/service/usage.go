@@ -7,9 +7,11 @@ import (
 	"github.com/systole/systole/pkg/heartbeat"
 	"github.com/systole/systole/pkg/internal/budget"
 	"github.com/systole/systole/pkg/internal/store"
+	"github.com/systole/systole/pkg/internal/strict"
 )
 
-const maxUsageDays = 3660
+// MaxUsageDays is how far back usage can be asked for.
+const MaxUsageDays = 3660
 
 // Usage is spend and beats over the last days.
 type Usage struct {
@@ -31,7 +33,7 @@ func (s *Service) Usage(ctx context.Context, who Caller, id string, days int) (U
 }
 
 func (s *Service) usage(ctx context.Context, id, today string, days int) (u Usage, since string, err error) {
-	if err := within("days", days, 1, maxUsageDays); err != nil {
+	if err := strict.Within("days", days, 1, MaxUsageDays); err != nil {
 		return u, "", err
 	}
 	last, err := time.Parse(time.DateOnly, today)
@@ -60,7 +62,7 @@ type Ranking struct {
 
 // Ranking returns the usage over so many days, with the limit workspaces that spent most.
 func (s *Service) Ranking(ctx context.Context, who Caller, days, limit int) (r Ranking, err error) {
-	if id := who.Scope(); id != "" {
+	if id := who.scope(); id != "" {
 		r.Usage, err = s.Usage(ctx, who, id, days)
 		r.Workspaces = []store.WorkspaceUsage{{WorkspaceID: id, Totals: r.Total}}
 		return r, err

@@ -28,27 +28,34 @@ type Listed struct {
 }
 
 // Workspaces lists by id the workspaces that the caller may see. A search keeps those whose id or title contains it.
-func (s *Service) Workspaces(ctx context.Context, who Caller, search string, p store.Page) (listed []Listed, next string, err error) {
-	if err := who.May(Read); err != nil {
-		return nil, "", err
-	}
+func (s *Service) Workspaces(ctx context.Context, who Caller, search string, p store.Page) ([]Listed, string, error) {
 	read := s.db.Read(ctx)
-	hs := make([]store.Heartbeat, 1)
-	if who.Scope() != "" {
-		hs[0], err = read.Heartbeat(who.Scope())
-	} else {
-		hs, next, err = read.Heartbeats(search, p)
-	}
+	hs, next, err := who.visible(read, search, p)
 	if err != nil {
 		return nil, "", err
 	}
 	globals, err := read.Globals()
-	listed = make([]Listed, len(hs))
+	listed := make([]Listed, len(hs))
 	for i := range hs {
-		h := &hs[i]
-		listed[i] = Listed{Workspace: h.Workspace, Enabled: h.Config.Enabled, Model: s.model(h), NextRun: s.describe(h, globals)}
+		listed[i] = s.listed(&hs[i], globals)
 	}
 	return listed, next, err
+}
+
+// visible returns a page of the heartbeats that the caller may read. An owner's one is listed whatever the search.
+func (c Caller) visible(read store.Reader, search string, p store.Page) ([]store.Heartbeat, string, error) {
+	if err := c.May(Read); err != nil {
+		return nil, "", err
+	}
+	if id := c.scope(); id != "" {
+		own, err := read.Heartbeat(id)
+		return []store.Heartbeat{own}, "", err
+	}
+	return read.Heartbeats(search, p)
+}
+
+func (s *Service) listed(h *store.Heartbeat, g store.Globals) Listed {
+	return Listed{Workspace: h.Workspace, Enabled: h.Config.Enabled, Model: s.model(h), NextRun: s.describe(h, g)}
 }
 
 // Workspace returns a workspace.
@@ -69,17 +76,44 @@ type WorkspaceSettings struct {
 	BudgetCeiling *heartbeat.Budget `json:"budgetCeiling"`
 }
 
-// SetWorkspace creates a workspace, or updates the [WorkspaceSettings] that the JSON body gives.
+// WorkspaceEdit is the body that changes a workspace. Beside its settings it may
+// repeat the rest of a [heartbeat.Workspace], so that what was read can be saved.
+type WorkspaceEdit struct {
+	WorkspaceSettings
+	ID        string `json:"id"`
+	Paused    bool   `json:"paused"`
+	CreatedAt string `json:"createdAt"`
+}
+
+// applyWorkspace sets what a JSON body gives.
+func (s *Service) applyWorkspace(w *heartbeat.Workspace, body []byte) error {
+	edit := WorkspaceEdit{WorkspaceSettings: WorkspaceSettings{w.Title, w.DefaultCwd, w.Tools, w.Allow, w.BudgetCeiling}, ID: w.ID, Paused: w.Paused}
+	switch err := s.Decode(body, &edit); {
+	case err != nil:
+		return err
+	case edit.ID != w.ID:
+		return heartbeat.Invalidf("id", "must be %q, as in the path, or be left out", w.ID)
+	case edit.Paused != w.Paused:
+		return heartbeat.Invalidf("paused", "is changed with PUT /workspaces/%s/pause", w.ID)
+	}
+	w.Title, w.DefaultCwd, w.Tools, w.Allow, w.BudgetCeiling = edit.Title, edit.DefaultCwd, edit.Tools, edit.Allow, edit.BudgetCeiling
+	if strings.TrimSpace(w.Title) == "" {
+		w.Title = w.ID
+	}
+	return nil
+}
+
+// SetWorkspace creates a workspace, or updates it from the JSON of a [WorkspaceEdit].
 func (s *Service) SetWorkspace(ctx context.Context, who Caller, id string, body []byte) (w heartbeat.Workspace, err error) {
 	if err := who.mayIn(Administer, id); err != nil {
 		return w, err
 	}
 	// What the body gives is checked on its own, as that may wait for a disk.
-	var given WorkspaceSettings
+	var given WorkspaceEdit
 	if err := s.Decode(body, &given); err != nil {
 		return w, err
 	}
-	if err := s.checkWorkspace(given); err != nil {
+	if err := s.checkWorkspace(given.WorkspaceSettings); err != nil {
 		return w, err
 	}
 	err = s.db.Write(ctx, func(tx *store.Tx) error {
@@ -87,13 +121,8 @@ func (s *Service) SetWorkspace(ctx context.Context, who Caller, id string, body 
 		if err != nil {
 			return err
 		}
-		set := WorkspaceSettings{h.Title, h.DefaultCwd, h.Tools, h.Allow, h.BudgetCeiling}
-		if err := s.Decode(body, &set); err != nil {
+		if err := s.applyWorkspace(&h.Workspace, body); err != nil {
 			return err
-		}
-		h.Title, h.DefaultCwd, h.Tools, h.Allow, h.BudgetCeiling = set.Title, set.DefaultCwd, set.Tools, set.Allow, set.BudgetCeiling
-		if strings.TrimSpace(h.Title) == "" {
-			h.Title = id
 		}
 		pulse.ReconsiderWake(&h, tx.Now)
 		w = h.Workspace

@@ -12,6 +12,7 @@ import (
 const (
 	maxRetentionDays = 36_500
 	maxUSD           = 1e9
+	aDuration        = `a length of time such as "30s"`
 )
 
 // check returns all that is wrong with the settings.
@@ -28,6 +29,8 @@ func (s Settings) check() error {
 	each(s.Channels, func(name string) {
 		if c := s.Channels[name]; (c.URL == "") == (c.URLEnv == "") {
 			note("channels."+name, errors.New("set either url or url_env"))
+		} else if strings.Contains(c.URLEnv, ":") {
+			note("channels."+name, errors.New("url_env is the name of a variable; an address goes in url"))
 		}
 	})
 	for _, name := range s.DefaultNotify {
@@ -46,6 +49,8 @@ func (s Settings) check() error {
 	}
 	note("limits.day_usd", checkDollars(s.Limits.DayUSD))
 	note("limits.month_usd", checkDollars(s.Limits.MonthUSD))
+	note("plugins.health_interval", s.Plugins.HealthInterval.check())
+	note("plugins.health_timeout", s.Plugins.HealthTimeout.check())
 	return errors.Join(errs...)
 }
 
@@ -63,6 +68,13 @@ func (p Price) check(model string) error {
 		return errors.New("set both input and output, in dollars per million tokens")
 	}
 	return errors.Join(checkDollars(p.Input), checkDollars(p.Output), checkDollars(p.CacheRead), checkDollars(p.CacheWrite))
+}
+
+func (d Duration) check() error {
+	if d.Duration <= 0 {
+		return errors.New("must be " + aDuration)
+	}
+	return nil
 }
 
 func checkDollars(usd *float64) error {

@@ -3,16 +3,11 @@
 package settings
 
 import (
-	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"time"
 
-	"github.com/pelletier/go-toml/v2"
-
 	"github.com/systole/systole/pkg/internal/agent/backend"
-	"github.com/systole/systole/pkg/internal/text"
 )
 
 // Settings is the content of the file.
@@ -64,11 +59,10 @@ type Plugins struct {
 // Duration is written as in "30s".
 type Duration struct{ time.Duration }
 
-// UnmarshalText implements [encoding.TextUnmarshaler].
-func (d *Duration) UnmarshalText(b []byte) (err error) {
-	if d.Duration, err = time.ParseDuration(string(b)); err != nil || d.Duration <= 0 {
-		return fmt.Errorf("%q is not a length of time such as \"30s\"", b)
-	}
+// UnmarshalText implements [encoding.TextUnmarshaler]. What it cannot read becomes
+// zero, which [Load] then refuses under its key: the decoder would name none.
+func (d *Duration) UnmarshalText(b []byte) error {
+	d.Duration, _ = time.ParseDuration(string(b))
 	return nil
 }
 
@@ -87,8 +81,8 @@ func Load(path string) (Settings, error) {
 	if err != nil {
 		return s, fmt.Errorf("read the settings: %w", err)
 	}
-	if err := toml.NewDecoder(strings.NewReader(text.Decode(file))).DisallowUnknownFields().Decode(&s); err != nil {
-		return s, located(path, err)
+	if err := decode(file, &s); err != nil {
+		return s, fmt.Errorf("%s: %w", path, err)
 	}
 	s.Path = path
 	for name, p := range s.Providers {
@@ -99,21 +93,4 @@ func Load(path string) (Settings, error) {
 		return s, fmt.Errorf("%s: %w", path, err)
 	}
 	return s, nil
-}
-
-// located puts the line in front of an error. It quotes none of the file, which may hold secrets.
-func located(path string, err error) error {
-	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
-		errs := make([]error, len(unknown.Errors))
-		for i, e := range unknown.Errors {
-			line, _ := e.Position()
-			errs[i] = fmt.Errorf("%s: line %d: unknown key %q", path, line, strings.Join(e.Key(), "."))
-		}
-		return errors.Join(errs...)
-	}
-	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, _ := bad.Position()
-		return fmt.Errorf("%s: line %d: %w", path, line, err)
-	}
-	return fmt.Errorf("%s: %w", path, err)
 }

@@ -1,49 +1,61 @@
-// Package strict reads JSON request bodies. Unlike encoding/json it refuses
-// unknown keys, other spellings and stray nulls, and names the field at fault.
+// Package strict reads and checks what people write: request bodies, and the
+// text of the settings file. It loses nothing in silence, and names the fault.
 package strict
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"math"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/systole/systole/pkg/heartbeat"
 	"github.com/systole/systole/pkg/internal/text"
 )
 
-// Decode sets the fields of the struct that into points to from a JSON object.
-// Absent keys keep their values, and no body at all is an empty object. Null is
-// for pointers, and for fields tagged nullable.
-//
-// An inner object merges into the value that is there, unless fresh holds a
-// value of its type: then it starts from that. Nothing that the struct pointed
-// to is changed, so it may be a shallow copy.
-func Decode(body []byte, into any, fresh ...any) error {
-	if len(bytes.TrimSpace(body)) == 0 {
-		return nil
-	}
-	var raw json.RawMessage
-	if err := json.Unmarshal(body, &raw); err != nil {
-		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			err = fmt.Errorf("%w, at byte %d", err, syntax.Offset)
-		}
-		return heartbeat.Errorf(heartbeat.CodeInvalid, "the body is not valid JSON: %v", err)
-	}
-	if raw[0] != '{' {
-		return heartbeat.Errorf(heartbeat.CodeInvalid, "the body must be a JSON object")
-	}
-	return decoder{fresh}.object("", raw, reflect.ValueOf(into).Elem())
+// Decoder reads JSON bodies. Unlike encoding/json it refuses unknown keys, other
+// spellings and stray nulls, and names the field at fault.
+type Decoder struct {
+	// Redact is applied to each string once its escapes are undone.
+	Redact func(string) string
+	// Fresh holds the values that inner objects of their types start from. Any
+	// other inner object merges into the value that is there.
+	Fresh []any
 }
 
-type decoder struct{ fresh []any }
+// Decode sets the fields of the struct that into points to from a JSON object.
+// Absent keys keep their values, and no body at all is an empty object. Null is
+// for pointers, and for fields tagged nullable. Nothing that the struct pointed
+// to is changed, so it may be a shallow copy.
+func (d Decoder) Decode(body []byte, into any) error {
+	raw, err := parse(body)
+	switch {
+	case err != nil:
+		return heartbeat.Errorf(heartbeat.CodeInvalid, "the body is not valid JSON: %v", err)
+	case raw == nil:
+		return nil
+	case raw[0] != '{':
+		return heartbeat.Errorf(heartbeat.CodeInvalid, "the body must be a JSON object")
+	}
+	return d.object("", raw, reflect.ValueOf(into).Elem())
+}
 
-func (d decoder) object(prefix string, raw json.RawMessage, into reflect.Value) error {
+func parse(body []byte) (raw json.RawMessage, err error) {
+	doc, err := Text(body)
+	if err != nil || strings.TrimSpace(doc) == "" {
+		return nil, err
+	}
+	err = json.Unmarshal([]byte(doc), &raw)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return nil, Syntax(doc, int(syntax.Offset)-1, syntax.Error())
+	}
+	return raw, err
+}
+
+func (d Decoder) object(prefix string, raw json.RawMessage, into reflect.Value) error {
 	var members map[string]json.RawMessage
 	if err := json.Unmarshal(raw, &members); err != nil {
 		return heartbeat.Invalidf(strings.TrimSuffix(prefix, "."), "must be an object")
@@ -57,7 +69,7 @@ func (d decoder) object(prefix string, raw json.RawMessage, into reflect.Value) 
 	for _, key := range slices.Sorted(maps.Keys(members)) {
 		f, known := fields[key]
 		if !known {
-			return heartbeat.Invalidf(prefix+text.Line(key, 100), "unknown key; use one of: %s", strings.Join(slices.Sorted(maps.Keys(fields)), ", "))
+			return unknown(prefix+text.Line(d.Redact(key), 100), slices.Sorted(maps.Keys(fields)))
 		}
 		if err := d.value(prefix+key, members[key], into.FieldByIndex(f.Index), f.Tag.Get("nullable") != ""); err != nil {
 			return err
@@ -66,20 +78,27 @@ func (d decoder) object(prefix string, raw json.RawMessage, into reflect.Value) 
 	return nil
 }
 
-func (d decoder) value(path string, raw json.RawMessage, into reflect.Value, nullable bool) error {
+func unknown(path string, known []string) error {
+	if len(known) == 0 {
+		return heartbeat.Invalidf(path, "unknown key; this route takes no fields")
+	}
+	return heartbeat.Invalidf(path, "unknown key; use one of: %s", strings.Join(known, ", "))
+}
+
+func (d Decoder) value(path string, raw json.RawMessage, into reflect.Value, nullable bool) error {
 	if string(raw) == "null" {
 		if !nullable && into.Kind() != reflect.Pointer {
-			return heartbeat.Invalidf(path, "must be %s, not null", describe(into.Type()))
+			return heartbeat.Invalidf(path, "must be %s, not null", Describe(into.Type()))
 		}
 		into.SetZero()
 		return nil
 	}
-	mismatch := func() error { return heartbeat.Invalidf(path, "must be %s", describe(into.Type())) }
+	mismatch := func() error { return heartbeat.Invalidf(path, "must be %s", Describe(into.Type())) }
 	switch into.Kind() {
 	case reflect.Pointer:
 		target := reflect.New(into.Type().Elem())
-		if i := slices.IndexFunc(d.fresh, func(v any) bool { return reflect.TypeOf(v) == target.Elem().Type() }); i >= 0 {
-			target.Elem().Set(reflect.ValueOf(d.fresh[i]))
+		if i := slices.IndexFunc(d.Fresh, func(v any) bool { return reflect.TypeOf(v) == target.Elem().Type() }); i >= 0 {
+			target.Elem().Set(reflect.ValueOf(d.Fresh[i]))
 		} else if !into.IsNil() {
 			target.Elem().Set(into.Elem())
 		}
@@ -94,10 +113,21 @@ func (d decoder) value(path string, raw json.RawMessage, into reflect.Value, nul
 		}
 		into.Set(reflect.MakeSlice(into.Type(), len(items), len(items)))
 		for i, item := range items {
-			if err := d.value(path, item, into.Index(i), false); err != nil {
-				return heartbeat.Invalidf(path, "must be %s; item %d is not", describe(into.Type()), i+1)
+			if err := d.value("item "+strconv.Itoa(i+1), item, into.Index(i), false); err != nil {
+				return heartbeat.Invalidf(path, "%v", err)
 			}
 		}
+	case reflect.Map:
+		return d.table(path, raw, into)
+	case reflect.String:
+		var s string
+		if json.Unmarshal(raw, &s) != nil {
+			return mismatch()
+		}
+		if strings.ContainsRune(s, 0) {
+			return heartbeat.Invalidf(path, "must not contain a NUL character")
+		}
+		into.SetString(d.Redact(s))
 	case reflect.Int, reflect.Int64:
 		// Many languages write a whole number as 5.0 or 5e6.
 		var n float64
@@ -106,18 +136,32 @@ func (d decoder) value(path string, raw json.RawMessage, into reflect.Value, nul
 		}
 		into.SetInt(int64(n))
 	default:
-		into.SetZero()
 		if json.Unmarshal(raw, into.Addr().Interface()) != nil {
 			return mismatch()
-		}
-		if into.Kind() == reflect.String && strings.ContainsRune(into.String(), 0) {
-			return heartbeat.Invalidf(path, "must not contain a NUL character")
 		}
 	}
 	return nil
 }
 
-func describe(t reflect.Type) string {
+// table replaces a map whose keys are strings.
+func (d Decoder) table(path string, raw json.RawMessage, into reflect.Value) error {
+	var members map[string]json.RawMessage
+	if json.Unmarshal(raw, &members) != nil {
+		return heartbeat.Invalidf(path, "must be an object")
+	}
+	into.Set(reflect.MakeMap(into.Type()))
+	for _, key := range slices.Sorted(maps.Keys(members)) {
+		name, member := d.Redact(key), reflect.New(into.Type().Elem()).Elem()
+		if err := d.value(text.Line(name, 100), members[key], member, false); err != nil {
+			return heartbeat.Invalidf(path, "%v", err)
+		}
+		into.SetMapIndex(reflect.ValueOf(name), member)
+	}
+	return nil
+}
+
+// Describe says in words what a value of a type must be.
+func Describe(t reflect.Type) string {
 	switch t.Kind() {
 	case reflect.Bool:
 		return "true or false"
@@ -128,7 +172,7 @@ func describe(t reflect.Type) string {
 	case reflect.Float64:
 		return "a number"
 	case reflect.Slice:
-		return "a list in which each item is " + describe(t.Elem())
+		return "a list in which each item is " + Describe(t.Elem())
 	}
 	return "an object"
 }
