@@ -52,6 +52,9 @@ func New(svc *service.Service, opts Options) (*echo.Echo, error) {
 	routes := slices.Concat(a.workspaceRoutes(), a.heartbeatRoutes(), a.runRoutes(), a.serverRoutes(), a.outsideRoutes())
 	for _, r := range withDocument(routes) {
 		e.Add(r.method, r.path, a.handler(r))
+		if r.method == http.MethodGet && r.out != nil {
+			e.HEAD(r.path, a.handler(r)) // how many uptime monitors ask
+		}
 	}
 	return e, nil
 }

@@ -17,12 +17,6 @@ import (
 // sendTimeout is how long a client may leave its stream unread before it is dropped.
 const sendTimeout = 30 * time.Second
 
-// stream completes a row whose handler writes a reply that is not JSON.
-func stream(r route, mediaType string, handle func(*call) error) route {
-	r.mediaType, r.handle = mediaType, handle
-	return r
-}
-
 func (a *api) events(c *call) error {
 	ctx, cancel := context.WithCancel(c.ctx)
 	defer cancel()

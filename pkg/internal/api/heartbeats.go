@@ -10,6 +10,9 @@ import (
 	"github.com/systole/systole/pkg/internal/text"
 )
 
+// base is the path of a heartbeat, below which its runs are too.
+const base = "/workspaces/:id/heartbeat"
+
 type wakeRequest struct {
 	Text string `json:"text"`
 }
@@ -33,7 +36,6 @@ type modelList struct {
 
 func (a *api) heartbeatRoutes() []route {
 	svc := a.svc
-	const base = "/workspaces/:id/heartbeat"
 	tagged := func(c *call, cfg heartbeat.Config, err error) (heartbeat.Config, error) {
 		if err == nil {
 			c.Response().Header().Set("ETag", service.ETag(cfg))

@@ -1,14 +1,15 @@
 package api
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
-	"math"
 	"net/http"
 	"net/url"
 	"reflect"
 	"strconv"
 
+	"github.com/google/uuid"
 	"github.com/labstack/echo/v4"
 
 	"github.com/systole/systole/pkg/heartbeat"
@@ -35,15 +36,20 @@ type route struct {
 type param struct {
 	name, about           string
 	least, most, fallback int64
+	// uuid marks the cursor of a history. Any other text would give a wrong page in silence.
+	uuid bool
 }
+
+// maxExact is the largest whole number that every JSON reader holds exactly.
+const maxExact = 1<<53 - 1
 
 var (
 	limitParam  = param{name: "limit", about: "How many items to return.", least: 1, most: 1000, fallback: 100}
-	cursorParam = param{name: "cursor", about: "The nextCursor of the previous page."}
-	daysParam   = param{name: "days", about: "How many days to cover, today included.", least: 1, most: 3660, fallback: 30}
-	sinceParam  = param{name: "sinceSeq", about: "Only chunks after this one.", most: math.MaxInt32}
-	beforeParam = param{name: "beforeSeq", about: "Only chunks before this one.", least: 1, most: math.MaxInt32}
-	newestParam = param{name: "limit", about: "Only so many of the newest chunks.", least: 1, most: math.MaxInt32}
+	cursorParam = param{name: "cursor", about: "The nextCursor of the previous page.", uuid: true}
+	daysParam   = param{name: "days", about: "How many days to cover, today included.", least: 1, most: service.MaxUsageDays, fallback: 30}
+	sinceParam  = param{name: "sinceSeq", about: "Only chunks after this one.", most: maxExact}
+	beforeParam = param{name: "beforeSeq", about: "Only chunks before this one.", least: 1, most: maxExact}
+	newestParam = param{name: "limit", about: "Only so many of the newest chunks.", least: 1, most: maxExact}
 )
 
 // call is one request.
@@ -121,6 +127,12 @@ func exchange[In, Out any](svc *service.Service, r route, handle func(*call, In)
 	})
 }
 
+// stream completes a row whose handler writes a reply that is not JSON.
+func stream(r route, mediaType string, handle func(*call) error) route {
+	r.mediaType, r.handle = mediaType, handle
+	return r
+}
+
 type okBody struct {
 	OK bool `json:"ok"`
 }
@@ -148,11 +160,17 @@ func (a *api) handler(r route) echo.HandlerFunc {
 				return err
 			}
 		}
-		if c.numbers, err = numbers(c, r.query); err != nil {
+		if c.numbers, err = readQuery(c, r.query); err != nil {
 			return err
 		}
-		if r.in != nil {
+		if r.method != http.MethodGet {
 			if c.body, err = readBody(c.Request()); err != nil {
+				return err
+			}
+		}
+		// Many clients write "no body" as null.
+		if r.in == nil && !bytes.Equal(bytes.TrimSpace(c.body), []byte("null")) {
+			if err := a.svc.Decode(c.body, &struct{}{}); err != nil {
 				return err
 			}
 		}
@@ -160,19 +178,24 @@ func (a *api) handler(r route) echo.HandlerFunc {
 	}
 }
 
-func numbers(c *call, params []param) (map[string]int64, error) {
-	values := map[string]int64{}
+// readQuery checks the query, and returns its numbers.
+func readQuery(c *call, params []param) (map[string]int64, error) {
+	numbers := map[string]int64{}
 	for _, p := range params {
-		values[p.name] = p.fallback
-		if given := c.QueryParam(p.name); given != "" && p.most > 0 {
+		switch given := c.QueryParam(p.name); {
+		case given == "":
+			numbers[p.name] = p.fallback
+		case p.uuid && uuid.Validate(given) != nil:
+			return nil, heartbeat.Invalidf(p.name, "must be the nextCursor of the previous page; when that is null, the list has ended")
+		case p.most > 0:
 			n, err := strconv.ParseInt(given, 10, 64)
 			if err != nil || n < p.least || n > p.most {
 				return nil, heartbeat.Invalidf(p.name, "must be a whole number from %d to %d", p.least, p.most)
 			}
-			values[p.name] = n
+			numbers[p.name] = n
 		}
 	}
-	return values, nil
+	return numbers, nil
 }
 
 func writeJSON(c echo.Context, status int, v any) error {

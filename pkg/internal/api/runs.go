@@ -28,18 +28,19 @@ type conversationStatus struct {
 
 func (a *api) runRoutes() []route {
 	svc := a.svc
-	const base = "/workspaces/:id/heartbeat"
 	statusParam := param{name: "status", about: "Only runs that are running, completed, stopped or failed."}
-	listRuns := func(c *call) (runList, error) {
-		filter := store.RunFilter{WorkspaceID: c.id(), Status: heartbeat.Status(c.QueryParam("status"))}
+	listRuns := func(c *call, workspaceID string) (runList, error) {
+		filter := store.RunFilter{WorkspaceID: workspaceID, Status: heartbeat.Status(c.QueryParam("status"))}
 		runs, next, err := svc.Runs(c.ctx, c.who, filter, c.page())
 		return runList{runs, cursor(next)}, err
 	}
 	return []route{
 		reply(on(http.MethodGet, base+"/runs", "listRuns", &service.Read, "List a heartbeat's runs, newest first.",
-			statusParam, limitParam, cursorParam), listRuns),
+			statusParam, limitParam, cursorParam),
+			func(c *call) (runList, error) { return listRuns(c, c.id()) }),
 		reply(on(http.MethodGet, "/api/runs", "listAllRuns", &service.Read, "List runs across workspaces, newest first.",
-			statusParam, limitParam, cursorParam), listRuns),
+			statusParam, param{name: "workspaceId", about: "Only those of one workspace."}, limitParam, cursorParam),
+			func(c *call) (runList, error) { return listRuns(c, c.QueryParam("workspaceId")) }),
 		reply(on(http.MethodGet, base+"/runs/:runId", "getRun", &service.Read, "Read a run, with its prompts as sent and its evidence."),
 			func(c *call) (heartbeat.RunDetail, error) { return svc.Run(c.ctx, c.who, c.id(), c.arg("runId")) }),
 		confirm(on(http.MethodPost, base+"/runs/:runId/stop", "stopRun", &service.Operate, "Stop a run, and answer once its processes are gone."),

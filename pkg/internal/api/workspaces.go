@@ -24,14 +24,14 @@ func (a *api) workspaceRoutes() []route {
 	svc := a.svc
 	return []route{
 		reply(on(http.MethodGet, "/workspaces", "listWorkspaces", &service.Read, "List workspaces by id, each with its next run.",
-			param{name: "q", about: "Only those whose id or title contains this."}, limitParam, cursorParam),
+			param{name: "q", about: "Only those whose id or title contains this."}, limitParam, param{name: cursorParam.name, about: cursorParam.about}),
 			func(c *call) (workspaceList, error) {
 				items, next, err := svc.Workspaces(c.ctx, c.who, c.QueryParam("q"), c.page())
 				return workspaceList{items, cursor(next)}, err
 			}),
 		reply(on(http.MethodGet, "/workspaces/:id", "getWorkspace", &service.Read, "Read a workspace."),
 			func(c *call) (heartbeat.Workspace, error) { return svc.Workspace(c.ctx, c.who, c.id()) }),
-		reply(takes[service.WorkspaceSettings](on(http.MethodPut, "/workspaces/:id", "setWorkspace", &service.Administer,
+		reply(takes[service.WorkspaceEdit](on(http.MethodPut, "/workspaces/:id", "setWorkspace", &service.Administer,
 			"Create a workspace, or update the given fields.")),
 			func(c *call) (heartbeat.Workspace, error) { return svc.SetWorkspace(c.ctx, c.who, c.id(), c.body) }),
 		confirm(on(http.MethodDelete, "/workspaces/:id", "deleteWorkspace", &service.Administer,

@@ -102,6 +102,8 @@ func TestAnOwnerSeesNothingOfOtherWorkspaces(t *testing.T) {
 		owner.Do(http.StatusForbidden, http.MethodGet, "/conversations/"+run.ConversationID, "")
 		owner.Do(http.StatusNotFound, http.MethodGet, path("mine")+"/runs/"+run.ID, "")
 		owner.Do(http.StatusForbidden, http.MethodGet, "/api/inbox?workspace_id=other", "")
+		owner.Do(http.StatusForbidden, http.MethodGet, "/api/runs?workspaceId=other", "")
+		expect(t, "runs of one workspace", len(apptest.All[heartbeat.Run](w.Caller, "/api/runs?workspaceId=other", "runs")), 1)
 		theirs := apptest.All[heartbeat.Incident](w.Caller, "/api/inbox?workspace_id=other", "items")[0]
 		owner.Do(http.StatusForbidden, http.MethodPost, "/api/inbox/"+theirs.ID+"/resolve", "")
 	})

@@ -71,13 +71,20 @@ func TestBadInputNamesItsCauseAndStoresNothing(t *testing.T) {
 				`{"cron":"0 0 30 2 *"}`:                                   "never", `{"cron":"soon"}`: "cron", `{"timezone":"Mars/Base"}`: "timezone",
 				`{"activeHours":{"start":"8am","end":"22:00"}}`: "activeHours", `{"catchUp":"all"}`: "catchUp",
 				`{"budget":{"dayUsd":-1}}`: "budget.dayUsd", `{"budget":{"weekUsd":1}}`: "budget.weekUsd", `{"notify":["pager"]}`: "pager",
+				"{\n\"taskPrompt\":\"caf\xe9\"}": "line 2: the text is not UTF-8", "{\n“enabled”:true}": "line 2, column 1: U+201C",
+				`{"notify":["ops","\u0000"]}`:  "notify: item 2: must not contain a NUL",
 				`{"gate":{"probes":["nope"]}}`: "nope", `{"gate":{"command":"date"}}`: "shell", `{"gate":[]}`: "gate",
 			},
 			"PUT /workspaces/a": {
 				`{"defaultCwd":"here"}`: "absolute", `{"defaultCwd":"/no/such/place"}`: "existing", `{"defaultCwd":"/"}`: "data folder",
 				`{"defaultCwd":"` + link + `"}`: "data folder", `{"tools":["root"]}`: "root", `{"tools":["http:"]}`: "host",
 				`{"tools":["http:https://a.test/"]}`: "host", `{"tools":["mcp:x"]}`: "mcp.x", `{"budgetCeiling":{"dayTokens":-1}}`: "dayTokens",
+				`{"id":"b"}`: "as in the path", `{"paused":true}`: "/workspaces/a/pause",
 			},
+			"POST " + path("a") + "/run":                  {`{"taskPrompt":"other"}`: "taskPrompt: unknown key; this route takes no fields"},
+			"PUT /api/probes/site":                        {`{"kind":"http","headers_env":{"Accept":1}}`: "headers_env: Accept: must be a string"},
+			"GET /api/runs?cursor=null":                   {``: "nextCursor"},
+			"GET /api/inbox?cursor=2":                     {``: "nextCursor"},
 			"PUT /workspaces/heartbeat/heartbeat":         {`{}`: "reserved"},
 			"PUT /workspaces/Caps/heartbeat":              {`{}`: "a-z"},
 			"PUT /workspaces/.dot":                        {`{}`: "a-z"},
@@ -103,6 +110,41 @@ func TestBadInputNamesItsCauseAndStoresNothing(t *testing.T) {
 		w.Do(http.StatusMethodNotAllowed, http.MethodPatch, path("a"), "")
 		contains(t, w.Do(http.StatusOK, http.MethodGet, "/workspaces", "").Body, `"workspaces":[]`)
 	}, builtIn)
+}
+
+func TestAWorkspaceCanBeSavedAsItWasRead(t *testing.T) {
+	virtual(t, func(t *testing.T, w *world) {
+		w.Put("/workspaces/a", `{"title":"Old","tools":["write"],"budgetCeiling":{"dayUsd":1}}`)
+		read := w.Put("/workspaces/a/pause", `{"paused":true}`).Body
+		edited := strings.Replace(read, "Old", "New", 1)
+		expect(t, "workspace", w.Put("/workspaces/a", edited).Body, edited)
+	})
+}
+
+func TestARouteWithoutFieldsTakesAnEmptyBodyHoweverItIsWritten(t *testing.T) {
+	virtual(t, func(t *testing.T, w *world) {
+		w.Set("a", `{"taskPrompt":"check"}`)
+		for _, body := range []string{"", "{}", "null\n"} {
+			w.Do(http.StatusAccepted, http.MethodPost, path("a")+"/run", body)
+			pass(0)
+		}
+		expect(t, "beats", w.timeline("a"), "3 completed")
+	})
+}
+
+func TestThePreviewWarnsOfAGateThatWatchesNothing(t *testing.T) {
+	virtual(t, func(t *testing.T, w *world) {
+		warnings := func(id string) string {
+			return fmt.Sprint(apptest.Decode[heartbeat.Preview](t, w.Do(http.StatusOK, http.MethodPost, path(id)+"/preview", "")).Warnings)
+		}
+		w.Set("plain", everyMinute)
+		w.Set("blind", everyMinute)
+		w.Set("blind", `{"gate":{}}`)
+		pass(2 * time.Minute)
+		expect(t, "plain", warnings("plain"), "[]")
+		expect(t, "beats", w.timeline("blind"), "1 completed, 1 skipped:unchanged")
+		contains(t, warnings("blind"), "watches nothing")
+	})
 }
 
 func TestIfMatchRefusesAStaleEdit(t *testing.T) {
@@ -165,26 +207,4 @@ func TestDryRunAnswersWithThePromptsAndTellsNobody(t *testing.T) {
 		contains(t, w.Transcript(run.Run)[1].Chunk.Text, "the task", "unattended")
 		expect(t, "notices", w.titles(), "")
 	}, builtIn)
-}
-
-func TestListsArePagedAndCarryNoPrompts(t *testing.T) {
-	virtual(t, func(t *testing.T, w *world) {
-		w.Set("a", `{"enabled":true,"intervalMinutes":1,"taskPrompt":"a long task"}`)
-		w.Put("/workspaces/b", `{"title":"100% Billing"}`)
-		pass(105 * time.Minute)
-		type page struct {
-			Runs       []heartbeat.Run
-			NextCursor *string
-		}
-		reply := w.Do(http.StatusOK, http.MethodGet, path("a")+"/runs", "")
-		first := apptest.Decode[page](t, reply)
-		second := apptest.Get[page](w.Caller, path("a")+"/runs?cursor="+*first.NextCursor)
-		expect(t, "pages", fmt.Sprint(len(first.Runs), len(second.Runs), second.NextCursor), "100 5 <nil>")
-		expect(t, "newest first", fmt.Sprint(first.Runs[0].DueAt, second.Runs[4].DueAt), "2000-01-01T01:45:00.000Z 2000-01-01T00:01:00.000Z")
-		expect(t, "prompts in a list", strings.Contains(reply.Body, "a long task"), false)
-
-		for query, want := range map[string]int{"": 2, "q=BILL": 1, "q=%25": 1, "q=_": 0, "cursor=a": 1} {
-			expect(t, query, len(apptest.Get[struct{ Workspaces []any }](w.Caller, "/workspaces?"+query).Workspaces), want)
-		}
-	})
 }

@@ -23,6 +23,7 @@ func checkHealth(t *testing.T, c apptest.Caller, status int, want heartbeat.Cond
 	c = c.As("")
 	contains(t, c.Do(status, http.MethodGet, "/ready", "").Body, fmt.Sprintf(`"ready":%t`, status == http.StatusOK))
 	c.Do(status, http.MethodGet, "/health/agent", "")
+	c.Do(status, http.MethodHead, "/health", "")
 	h := apptest.Decode[heartbeat.Health](t, c.Do(status, http.MethodGet, "/health", ""))
 	expect(t, "health", fmt.Sprint(h.Status, h.BackendReady, len(h.BackendDiagnostics)), fmt.Sprint(want, len(diagnostics) == 0, len(diagnostics)))
 	contains(t, strings.Join(h.BackendDiagnostics, "\n"), diagnostics...)

@@ -2,14 +2,17 @@ package app_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/systole/systole/pkg/heartbeat"
 	"github.com/systole/systole/pkg/internal/apptest"
+	"github.com/systole/systole/pkg/internal/store"
 )
 
 func finding(key string, severity heartbeat.Severity, title string) heartbeat.Finding {
@@ -33,6 +36,41 @@ func TestOneKeyIsOneOpeningNoticeAndOneRecovery(t *testing.T) {
 		expect(t, "notices", w.titles(), "dev [warning] a: wording 0; dev [resolved] a: wording 9")
 		expect(t, "incidents", len(w.Inbox("")), 1)
 	})
+}
+
+func TestAnAlertThatCouldNotBeSentOutlastsAQuietRunAndARestart(t *testing.T) {
+	var up atomic.Bool
+	tries := make(chan string, 1000)
+	virtual(t, func(t *testing.T, w *world) {
+		accept := w.channel("ops")
+		w.Down()
+		w.Options.Channels["ops"] = func(ctx context.Context, id string, n store.Notice) error {
+			if tries <- id; !up.Load() {
+				return errors.New("it answered 503")
+			}
+			return accept(ctx, id, n)
+		}
+		w.Up()
+		w.Set("a", `{"taskPrompt":"check"}`)
+		w.report(finding("disk", heartbeat.SeverityWarning, "disk"))
+		w.runOnce("a")
+		w.report()
+		w.runOnce("a")
+		pass(time.Minute)
+		w.Restart()
+		pass(time.Minute)
+		expect(t, "while the receiver is down", w.titles(), "")
+		refused := len(tries)
+		up.Store(true)
+		pass(time.Hour)
+
+		expect(t, "notices", w.titles(), "ops [warning] a: disk; ops [resolved] a: disk")
+		expect(t, "model calls", len(w.calls()), 2)
+		first := <-tries
+		for range refused { // the rest of those, and the one that arrived
+			expect(t, "the alert's id", <-tries, first)
+		}
+	}, silent)
 }
 
 func TestOnlyARiseInSeverityIsAnnouncedAndInfoClosesSilently(t *testing.T) {

@@ -139,6 +139,7 @@ func TestATranscriptIsLiveJoinedAndPaged(t *testing.T) {
 		for query, want := range map[string]string{
 			"sinceSeq=4": "[5 6]", "beforeSeq=3": "[1 2]", "limit=2": "[5 6]", "beforeSeq=5&limit=2": "[3 4]",
 			"sinceSeq=1&beforeSeq=3": "[2]", "sinceSeq=6": "[]", "beforeSeq=1": "[]", "limit=99": "[1 2 3 4 5 6]",
+			"beforeSeq=9007199254740991&limit=1": "[6]",
 		} {
 			var seqs []int64
 			for _, e := range apptest.Get[heartbeat.Transcript](w.Caller, conversation+"?"+query).Chunks {
@@ -199,6 +200,14 @@ func TestASecretIsNeverStoredShownOrSent(t *testing.T) {
 			t.Errorf("the secret shows in %s", seen)
 		}
 	}, func(o *app.Options) { o.Secrets.Add(key) })
+}
+
+func TestASecretInABodyIsMaskedHoweverItIsEscaped(t *testing.T) {
+	virtual(t, func(t *testing.T, w *world) {
+		saved := w.Set("a", `{"taskPrompt":"key\/with+sign key/with\u002bsign","budget":{"dayTokens":12345678}}`)
+		expect(t, "task", saved.TaskPrompt, secret.Mask+" "+secret.Mask)
+		expect(t, "a number with a secret's digits", *saved.Budget.DayTokens, 12345678)
+	}, func(o *app.Options) { o.Secrets.Add("key/with+sign", "123456") })
 }
 
 func TestHistoryPastItsRetentionIsDeletedButNotItsSpend(t *testing.T) {
