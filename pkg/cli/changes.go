@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -21,8 +22,10 @@ import (
 	"github.com/systole/systole/pkg/internal/text"
 )
 
-// changeFlags are the settings that people change most. Each stands for one or more KEY=VALUE.
-type changeFlags struct {
+// changeArgs ask for changes. The flags are the settings that people change most, and each stands for one or more KEY=VALUE.
+type changeArgs struct {
+	Settings []string `arg:"" optional:"" name:"key=value" help:"Any field of the heartbeat or the workspace, by its name in the API."`
+
 	Every    *time.Duration `xor:"when" placeholder:"30m" help:"Beat at this interval, in whole minutes or hours."`
 	Cron     *string        `xor:"when" placeholder:"SPEC" help:"Beat by this cron line."`
 	Timezone *string        `placeholder:"ZONE" help:"The zone of the cron line, active hours and the budget's days. UTC by default."`
@@ -36,8 +39,27 @@ type changeFlags struct {
 // changes is what a command line asks to be saved.
 type changes struct{ workspace, config client.Fields }
 
-// parse reads the flags and then the KEY=VALUE arguments.
-func (f changeFlags) parse(assignments []string) (changes, error) {
+// assignment tells a KEY=VALUE from a workspace's id, and from a path such as ./a=b.
+var assignment = regexp.MustCompile(`^\w[\w.]*=`)
+
+// parse reads the changes. First is the optional argument before them, and comes back empty if it was one of them.
+func (f changeArgs) parse(first string) (string, changes, error) {
+	if assignment.MatchString(first) {
+		first, f.Settings = "", append([]string{first}, f.Settings...)
+	}
+	ch, err := f.flags()
+	if err != nil {
+		return first, ch, err
+	}
+	for _, setting := range f.Settings {
+		if err := ch.assign(setting); err != nil {
+			return first, ch, err
+		}
+	}
+	return first, ch, nil
+}
+
+func (f changeArgs) flags() (changes, error) {
 	ch := changes{client.Fields{}, client.Fields{}}
 	if f.Every != nil {
 		if *f.Every < time.Minute || *f.Every%time.Minute != 0 {
@@ -65,11 +87,6 @@ func (f changeFlags) parse(assignments []string) (changes, error) {
 	}
 	if f.Notify != nil {
 		ch.config["notify"] = commaList(strings.Join(f.Notify, ","))
-	}
-	for _, assignment := range assignments {
-		if err := ch.assign(assignment); err != nil {
-			return ch, err
-		}
 	}
 	return ch, nil
 }
@@ -116,10 +133,10 @@ func settingNames() []string {
 	return slices.Concat(slices.Sorted(maps.Keys(settings[heartbeat.Config]())), slices.Sorted(maps.Keys(settings[service.WorkspaceSettings]())))
 }
 
-func (ch changes) assign(assignment string) error {
-	key, word, ok := strings.Cut(assignment, "=")
+func (ch changes) assign(setting string) error {
+	key, word, ok := strings.Cut(setting, "=")
 	if !ok {
-		return usagef("%q is not of the form KEY=VALUE", assignment)
+		return usagef("%q is not of the form KEY=VALUE", setting)
 	}
 	fields, t := ch.config, settings[heartbeat.Config]()[key]
 	if t == nil {

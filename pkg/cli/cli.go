@@ -63,6 +63,7 @@ type commands struct {
 	Wake   wakeCmd   `cmd:"" group:"Runs:" help:"Have a heartbeat run as soon as it may."`
 	Stop   stopCmd   `cmd:"" group:"Runs:" help:"Stop a run."`
 	Runs   runsCmd   `cmd:"" group:"Runs:" help:"List runs, newest first."`
+	Beats  beatsCmd  `cmd:"" group:"Runs:" help:"List the beats that ran, were skipped or were missed, and why."`
 	Logs   logsCmd   `cmd:"" group:"Runs:" help:"Print a run's transcript."`
 	Pause  pauseCmd  `cmd:"" group:"Runs:" help:"Hold a workspace, or everything."`
 	Resume resumeCmd `cmd:"" group:"Runs:" help:"Lift a pause."`

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/systole/systole/pkg/heartbeat"
 	"github.com/systole/systole/pkg/internal/agent/agenttest"
 )
 
@@ -163,6 +165,33 @@ func TestSpanKeepsTheTwoLargestUnits(t *testing.T) {
 		if got := span(d); got != want {
 			t.Errorf("span(%v) = %q, want %q", d, got, want)
 		}
+	}
+}
+
+func TestOnlyAWholeIDReachesPastTheNewestItems(t *testing.T) {
+	ids := make([]string, shortIDReach+1)
+	for i := range ids {
+		ids[i] = fmt.Sprintf("00000000-0000-7000-8000-%012d", i)
+	}
+	items := func(yield func(string, error) bool) {
+		for _, id := range ids {
+			if !yield(id, nil) {
+				return
+			}
+		}
+	}
+	last, beyond := ids[shortIDReach-1], ids[shortIDReach]
+	for given, want := range map[string]string{shortID(last): last, beyond: beyond, shortID(beyond): ""} {
+		if got, err := byID(items, func(id string) string { return id }, "item", given); got != want || (err != nil) != (want == "") {
+			t.Errorf("%s found %q, %v; want %q", given, got, err, want)
+		}
+	}
+}
+
+func TestSkippedBeatShowsItsReasonAndCount(t *testing.T) {
+	got := beatRow(heartbeat.Beat{Result: heartbeat.BeatSkipped, Reason: heartbeat.ReasonUnchanged, Count: 12})
+	if want := []string{"", "skipped", "unchanged", "12", ""}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 

@@ -135,14 +135,15 @@ func shortID(id string) string { return id[max(len(id)-shortIDLength, 0):] }
 
 // byID returns the item that has this id, whole or as tables shorten it.
 func byID[T any](items iter.Seq2[T, error], idOf func(T) string, kind, id string) (found T, err error) {
-	newest, err := collect(items, shortIDReach)
-	if err != nil {
-		return found, err
-	}
-	matches := 0
-	for _, item := range newest {
-		if idOf(item) == id || shortID(idOf(item)) == id {
+	seen, matches := 0, 0
+	for item, err := range items {
+		if err != nil || idOf(item) == id {
+			return item, err
+		} else if shortID(idOf(item)) == id {
 			found, matches = item, matches+1
+		}
+		if seen++; seen == shortIDReach && uuid.Validate(id) != nil {
+			break
 		}
 	}
 	if matches == 0 {
@@ -170,6 +171,8 @@ func (r whichRun) findRun(ctx context.Context, s *session) (heartbeat.Run, error
 			return run, nil
 		}
 		return heartbeat.Run{}, err
+	case errors.Is(err, errNowhere):
+		return heartbeat.Run{}, usagef("name a workspace or a run; `systole runs --status running` shows those in flight")
 	case err != nil:
 		return heartbeat.Run{}, err
 	case uuid.Validate(r.RunID) == nil:

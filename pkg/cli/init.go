@@ -28,29 +28,32 @@ const (
 )
 
 type initCmd struct {
-	Dir string `arg:"" optional:"" default:"." predictor:"dir" help:"The folder. By default, this one."`
+	Dir string `arg:"" optional:"" predictor:"dir" help:"The folder. By default, this one."`
 	ID  string `placeholder:"NAME" help:"The workspace's id. By default, the folder's name."`
-	changeFlags
+	changeArgs
 }
 
 func (initCmd) Help() string {
 	return `It makes a workspace for the folder and enables its heartbeat. The task is the folder's HEARTBEAT.md; a short
-one is written if there is none. Run it again at any time: it changes only what its flags name, and never your file.
+one is written if there is none. Run it again at any time: it changes only what it names, and never your file.
 
 Examples:
 
 	systole init
+	systole init --every 1h gate.git=true
 	systole init ~/src/shop --model anthropic/claude-haiku-4-5 --tools read,shell --notify ops`
 }
 
 func (c initCmd) call(ctx context.Context, s *session) error {
-	ch, err := c.parse(nil)
+	folder, ch, err := c.parse(c.Dir)
 	if err != nil {
 		return err
+	} else if _, moved := ch.workspace["defaultCwd"]; moved {
+		return usagef("name the folder as the first argument, not as defaultCwd")
 	}
-	dir, err := realDir(c.Dir)
+	dir, err := realDir(folder)
 	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("there is no folder %s; make it first", c.Dir)
+		return fmt.Errorf("there is no folder %s; make it first", folder)
 	} else if err != nil {
 		return err
 	}
@@ -61,7 +64,9 @@ func (c initCmd) call(ctx context.Context, s *session) error {
 	if old == nil || old.DefaultCwd == nil {
 		ch.workspace["defaultCwd"] = dir
 	}
-	ch.config["enabled"] = true
+	if _, given := ch.config["enabled"]; !given {
+		ch.config["enabled"] = true
+	}
 	if err := ch.save(ctx, s, id, old); err != nil {
 		return err
 	}

@@ -4,11 +4,15 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/systole/systole/pkg/heartbeat"
 )
 
-type previewCmd struct{ edit }
+type previewCmd struct {
+	where
+	changeArgs
+}
 
 func (previewCmd) Help() string {
 	return `Changes are tried out, and not saved.
@@ -20,14 +24,14 @@ Examples:
 }
 
 func (c previewCmd) call(ctx context.Context, s *session) error {
-	at, ch, err := c.split()
+	named, ch, err := c.parse(c.Workspace)
 	if err != nil {
 		return err
 	}
 	for key := range ch.workspace {
 		return usagef("%s belongs to the workspace, and a preview can only try changes to the heartbeat; save it with systole set", key)
 	}
-	w, err := at.find(ctx, s)
+	w, err := where{named}.find(ctx, s)
 	if err != nil {
 		return err
 	}
@@ -38,13 +42,29 @@ func (c previewCmd) call(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
+	zone, err := ch.zone(ctx, s, w.ID)
+	if err != nil {
+		return err
+	}
 	if !s.JSON {
 		defer s.warn(p.Warnings...)
 	}
-	return s.result(p, "System prompt\n%s\n\nTask\n%s\n\n%s", indent(p.SystemPrompt), indent(p.TaskPrompt), projection(p))
+	return s.result(p, "System prompt\n%s\n\nTask\n%s\n\n%s", indent(p.SystemPrompt), indent(p.TaskPrompt), projection(p, zone))
 }
 
-func projection(p heartbeat.Preview) table {
+// zone returns the heartbeat's zone, as it would be after the changes.
+func (ch changes) zone(ctx context.Context, s *session, id string) (*time.Location, error) {
+	if name, changed := ch.config["timezone"].(string); changed {
+		return time.LoadLocation(name)
+	}
+	saved, err := s.api.Config(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return time.LoadLocation(saved.Timezone)
+}
+
+func projection(p heartbeat.Preview, zone *time.Location) table {
 	monthly := cost(p.ProjectedMonthlyUSD)
 	if p.ProjectedMonthlyUSD != nil {
 		monthly += ", if no beat is skipped"
@@ -56,7 +76,11 @@ func projection(p heartbeat.Preview) table {
 		{"Binding cap", cmp.Or(p.BindingCap, "none")},
 	}
 	for i, at := range p.NextRuns {
-		rows = append(rows, []string{fmt.Sprintf("Beat %d", i+1), clock(at)})
+		when := clock(at)
+		if there := at.In(zone).Format(clockLayout); there != when {
+			when += " (" + there + ")"
+		}
+		rows = append(rows, []string{fmt.Sprintf("Beat %d", i+1), when})
 	}
 	return rows
 }

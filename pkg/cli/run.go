@@ -179,8 +179,11 @@ func (c runsCmd) call(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	return printList(s, runs, "No runs.", "RUN,WORKSPACE,STARTED,TRIGGER,RESULT,TOOK,COST,SUMMARY", func(r heartbeat.Run) []string {
-		return []string{shortID(r.ID), r.WorkspaceID, ago(r.TriggeredAt), string(r.Trigger), verdict(r), took(r), cost(r.CostUSD), gist(r)}
+	return printList(s, runs, "No runs.", "RUN,WORKSPACE,STARTED,TRIGGER,RESULT,TOOK,TOKENS,COST,SUMMARY", func(r heartbeat.Run) []string {
+		return []string{
+			shortID(r.ID), r.WorkspaceID, ago(r.TriggeredAt), string(r.Trigger), verdict(r),
+			took(r), fmt.Sprint(r.Usage.Total()), cost(r.CostUSD), gist(r),
+		}
 	})
 }
 

@@ -2,29 +2,15 @@ package cli
 
 import (
 	"context"
-	"strings"
+	"fmt"
 
 	"github.com/systole/systole/pkg/client"
 	"github.com/systole/systole/pkg/heartbeat"
 )
 
-// edit is the arguments of a command that takes changes to a workspace.
-type edit struct {
-	where
-	Settings []string `arg:"" optional:"" name:"key=value" help:"Any field of the heartbeat or the workspace, by its name in the API."`
-	changeFlags
-}
-
-func (e edit) split() (where, changes, error) {
-	if strings.Contains(e.Workspace, "=") {
-		e.Workspace, e.Settings = "", append([]string{e.Workspace}, e.Settings...)
-	}
-	ch, err := e.parse(e.Settings)
-	return e.where, ch, err
-}
-
 type setCmd struct {
-	edit
+	where
+	changeArgs
 	Create bool `help:"Make the workspace if there is none. It then works in an empty folder of its own."`
 }
 
@@ -42,18 +28,21 @@ Examples:
 }
 
 func (c setCmd) call(ctx context.Context, s *session) error {
-	at, ch, err := c.split()
+	named, ch, err := c.parse(c.Workspace)
 	if err != nil {
 		return err
 	}
 	if len(ch.config)+len(ch.workspace) == 0 && !c.Create {
 		return usagef("say what to change, as in --every 1h or budget.dayUsd=2; see systole set --help")
 	}
-	w, err := at.find(ctx, s)
+	w, err := where{named}.find(ctx, s)
 	id, old := w.ID, &w
-	if c.Create && heartbeat.CodeOf(err) == heartbeat.CodeNotFound {
-		id, old = at.Workspace, nil
-	} else if err != nil {
+	switch missing := heartbeat.CodeOf(err) == heartbeat.CodeNotFound; {
+	case missing && c.Create:
+		id, old = named, nil
+	case missing:
+		return fmt.Errorf("there is no workspace %q; `systole list` shows them, and --create makes one", named)
+	case err != nil:
 		return err
 	}
 	if err := ch.save(ctx, s, id, old); err != nil {

@@ -82,6 +82,9 @@ func (s *session) show(ctx context.Context, id string) (err error) {
 	} else if last.ID != "" {
 		o.LastRun = &last
 	}
+	if !o.Config.Enabled && !s.JSON {
+		defer s.notef("Switch it on with `systole enable %s`.\n", id)
+	}
 	return s.result(o, "%s", o.table())
 }
 
@@ -96,20 +99,36 @@ func (o overview) table() table {
 		{"Task", cmp.Or(c.TaskPrompt, "the checklist in HEARTBEAT.md")},
 		{"Model", strings.Join(models, ", then ")},
 		{"Tools", cmp.Or(strings.Join(w.Tools, ", "), "none")},
-		{"Gate", watched(c.Gate)},
+		{"Gate", watched(c)},
+		{"When busy", whenBusy(c)},
 		{"Budget", caps(c.Budget)},
 	}
 	if w.BudgetCeiling != nil {
 		rows = append(rows, []string{"Ceiling", caps(*w.BudgetCeiling)})
 	}
-	rows = append(rows, []string{"Notify", cmp.Or(strings.Join(c.Notify, ", "), "the inbox, and the server's default channels if it has any")})
+	notify := cmp.Or(strings.Join(c.Notify, ", "), "the inbox, and the server's default channels if it has any")
+	if c.Deliver == heartbeat.DeliverAlways {
+		notify += "; every run's answer is sent"
+	}
+	rows = append(rows, []string{"Notify", notify})
 	if run := o.LastRun; run != nil {
 		rows = append(rows, []string{"Last run", strings.TrimSuffix(fmt.Sprintf("%s, %s: %s", verdict(*run), ago(run.TriggeredAt), gist(*run)), ": ")})
 	}
 	return rows
 }
 
-func watched(g *heartbeat.Gate) string {
+func whenBusy(c heartbeat.Config) string {
+	switch {
+	case !c.InactiveOnly:
+		return "runs beside other agents"
+	case c.WhenBusy == heartbeat.WhenBusyWait:
+		return "waits until other agents are done"
+	}
+	return "skips its beats while another agent works"
+}
+
+func watched(c heartbeat.Config) string {
+	g := c.Gate
 	if g == nil {
 		return "none, so every beat runs"
 	}
@@ -125,7 +144,7 @@ func watched(g *heartbeat.Gate) string {
 		parts = append(parts, "the output of `"+g.Command+"`")
 	}
 	words := "runs on a change in " + strings.Join(parts, ", ")
-	if g.MaxQuietHours > 0 {
+	if g.MaxQuietHours > 0 && !c.WakeOnly {
 		words += fmt.Sprintf(", or after %g quiet hours", g.MaxQuietHours)
 	}
 	return words

@@ -10,7 +10,10 @@ import (
 	"github.com/systole/systole/pkg/heartbeat"
 )
 
-const day = 24 * time.Hour
+const (
+	day         = 24 * time.Hour
+	clockLayout = "Mon 2006-01-02 15:04 MST"
+)
 
 // span words a duration in its two largest units.
 func span(d time.Duration) string {
@@ -40,7 +43,7 @@ func ago(t heartbeat.Time) string {
 }
 
 // clock words an instant in the reader's zone.
-func clock(t heartbeat.Time) string { return t.Local().Format("Mon 2006-01-02 15:04 MST") }
+func clock(t heartbeat.Time) string { return t.Local().Format(clockLayout) }
 
 // countdown goes by the server's clock, which is the one that fires the beat.
 func countdown(next heartbeat.NextRun) string {
@@ -103,7 +106,7 @@ func verdict(run heartbeat.Run) string {
 
 func took(run heartbeat.Run) string {
 	if run.FinishedAt.IsZero() {
-		return ""
+		return span(time.Since(run.TriggeredAt.Time)) + " so far"
 	}
 	return span(run.FinishedAt.Sub(run.TriggeredAt.Time))
 }
