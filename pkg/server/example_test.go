@@ -49,7 +49,9 @@ func Example() {
 	go func() { done <- s.Run(ctx) }()
 	defer func() {
 		shutDown()
-		<-done
+		if err := <-done; err != nil {
+			panic(err)
+		}
 	}()
 
 	api := client.Client{URL: s.URL(), Token: s.Token()}
