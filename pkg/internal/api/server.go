@@ -26,21 +26,19 @@ type tokenList struct {
 
 func (a *api) serverRoutes() []route {
 	svc := a.svc
-	health := func(c *call) (heartbeat.Health, error) {
+	check := func(c *call) heartbeat.Health {
 		report := svc.Health().Report(c.ctx)
 		if !report.OK {
 			c.status = http.StatusServiceUnavailable
 		}
-		return report, nil
+		return report
 	}
+	health := func(c *call) (heartbeat.Health, error) { return check(c), nil }
 	return []route{
 		reply(on(http.MethodGet, "/health", "getHealth", nil, "Report on the service. The status is 503 while it is unhealthy."), health),
 		reply(on(http.MethodGet, "/health/agent", "getAgentHealth", nil, "The same as /health."), health),
 		reply(on(http.MethodGet, "/ready", "getReady", nil, "Say whether the service can work. The status is 503 if not."),
-			func(c *call) (readiness, error) {
-				report, err := health(c)
-				return readiness{report.OK}, err
-			}),
+			func(c *call) (readiness, error) { return readiness{check(c).OK}, nil }),
 		stream(on(http.MethodGet, "/metrics", "getMetrics", &service.ReadServer, "Read this server's Prometheus series."), "text/plain",
 			func(c *call) error {
 				svc.Metrics().ServeHTTP(c.Response(), c.Request())

@@ -48,7 +48,7 @@ func TestWhoMayCallEachRoute(t *testing.T) {
 	operate := []string{"POST " + hb + "/run", "POST " + hb + "/runs/{runId}/stop", "POST " + hb + "/preview", "POST /api/inbox/{id}/ack"}
 	ownerReads := regexp.MustCompile(`^GET /(workspaces|conversations|system-prompt|models|api/(runs|inbox|usage)$)`)
 	may := map[string]func(route string) bool{
-		"": func(r string) bool { return false },
+		"": func(string) bool { return false },
 		"operator": func(r string) bool {
 			return strings.HasPrefix(r, "GET ") || strings.HasSuffix(r, "/pause") || slices.Contains(slices.Concat(wake, operate), r)
 		},

@@ -70,7 +70,7 @@ func TestBadInputNamesItsCauseAndStoresNothing(t *testing.T) {
 				`{"taskPrompt":"` + strings.Repeat("x", 256<<10+1) + `"}`: "256",
 				`{"cron":"0 0 30 2 *"}`:                                   "never", `{"cron":"soon"}`: "cron", `{"timezone":"Mars/Base"}`: "timezone",
 				`{"activeHours":{"start":"8am","end":"22:00"}}`: "activeHours", `{"catchUp":"all"}`: "catchUp",
-				`{"budget":{"dayUsd":-1}}`: "budget.dayUsd", `{"budget":{"weekUsd":1}}`: "budget.weekUsd", `{"notify":["pager"]}`: "pager",
+				`{"budget":{"dayUsd":-1}}`: "budget.dayUsd", `{"budget":{"weekUsd":1}}`: "budget.weekUsd", `{"notify":["pager"]}`: `"pager"; the settings file has dev, ops`,
 				"{\n\"taskPrompt\":\"caf\xe9\"}": "line 2: the text is not UTF-8", "{\n“enabled”:true}": "line 2, column 1: U+201C",
 				`{"notify":["ops","\u0000"]}`:  "notify: item 2: must not contain a NUL",
 				`{"gate":{"probes":["nope"]}}`: "nope", `{"gate":{"command":"date"}}`: "shell", `{"gate":[]}`: "gate",

@@ -19,7 +19,6 @@ import (
 	"github.com/systole/systole/pkg/internal/live"
 	"github.com/systole/systole/pkg/internal/secret"
 	"github.com/systole/systole/pkg/internal/store"
-	"github.com/systole/systole/pkg/internal/strict"
 )
 
 const (
@@ -105,7 +104,7 @@ func (m *Monitor) target(p store.Probe) (target, error) {
 
 // read returns what is stored of a probe, or a not-found error.
 func (m *Monitor) read(ctx context.Context, name string) (store.Probe, error) {
-	if strict.ID("name", name) != nil {
+	if checkName(name) != nil {
 		return store.Probe{}, notFound(name)
 	}
 	p, err := m.opts.DB.Read(ctx).Probe(name)

@@ -25,8 +25,10 @@ var (
 	validVariable = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
 )
 
+func checkName(name string) error { return strict.ID("name", "probe's name", name) }
+
 func (m *Monitor) validate(name string, d Definition) error {
-	if err := strict.ID("name", name); err != nil {
+	if err := checkName(name); err != nil {
 		return err
 	}
 	switch {

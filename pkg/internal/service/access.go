@@ -90,5 +90,5 @@ func checkID(id string) error {
 	if id == heartbeat.ReservedWorkspace {
 		return heartbeat.Invalidf("id", "%q is reserved; choose another", id)
 	}
-	return strict.ID("id", id)
+	return strict.ID("id", "workspace id", id)
 }

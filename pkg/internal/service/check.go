@@ -146,7 +146,8 @@ func (s *Service) modelCheck(h *store.Heartbeat) func(field, name string) error 
 
 func (s *Service) checkChannel(field, name string) error {
 	if !slices.Contains(s.opts.ChannelNames, name) {
-		return heartbeat.Invalidf(field, "there is no channel %q; add [channels.%s] to the settings file", name, name)
+		return heartbeat.Invalidf(field, "there is no channel %q; the settings file has %s, and takes more as [channels.NAME]",
+			name, cmp.Or(strings.Join(s.opts.ChannelNames, ", "), "none"))
 	}
 	return nil
 }

@@ -48,11 +48,12 @@ func (s *Service) Preview(ctx context.Context, who Caller, id string, body []byt
 		return p, err
 	}
 	prompts, err := s.runner.Resolve(ctx, &h, globals, previewConversation, nil)
-	if errors.Is(err, prompt.ErrNoTask) {
+	switch {
+	case errors.Is(err, prompt.ErrNoTask):
 		prompts.Warnings = append(prompts.Warnings, "Beats are skipped, because "+err.Error()+".")
-	} else if heartbeat.CodeOf(err) == heartbeat.CodeInternal {
+	case heartbeat.CodeOf(err) == heartbeat.CodeInternal:
 		return p, heartbeat.Errorf(heartbeat.CodeInvalid, "%v", err)
-	} else if err != nil {
+	case err != nil:
 		return p, err
 	}
 	p = heartbeat.Preview{
