@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -70,7 +72,7 @@ func builtIn(getenv func(string) string) map[string]backend.Provider {
 func newProviders(configured []backend.Provider, env backend.Env) (map[string]*provider, error) {
 	providers := map[string]*provider{}
 	add := func(p backend.Provider) *provider {
-		registerSecrets(env, p.APIKeyEnv, p.PassEnv)
+		registerSecrets(env, p.Name, p.APIKeyEnv, p.PassEnv)
 		b := newBackend(p, env)
 		providers[p.Name] = &provider{Provider: p, Backend: b, prerequisites: cached(b.Check)}
 		return providers[p.Name]
@@ -96,7 +98,7 @@ func newProviders(configured []backend.Provider, env backend.Env) (map[string]*p
 		if err := server.Validate(); err != nil {
 			errs = append(errs, fmt.Errorf("mcp.%s: %w", name, err))
 		}
-		registerSecrets(env, server.TokenEnv, server.PassEnv)
+		registerSecrets(env, name, server.TokenEnv, server.PassEnv)
 		// Some servers take their key in the query, and a network error repeats the address.
 		_, query, _ := strings.Cut(server.URL, "?")
 		env.Secrets.Add(query)
@@ -104,10 +106,14 @@ func newProviders(configured []backend.Provider, env backend.Env) (map[string]*p
 	return providers, errors.Join(errs...)
 }
 
-func registerSecrets(env backend.Env, key string, passed []string) {
-	env.Secrets.Add(env.Getenv(key))
-	for _, name := range passed {
-		env.Secrets.Add(env.Getenv(name))
+// registerSecrets leaves out two kinds of value whose masking would break ordinary
+// requests: a key that is only its owner's name, as Ollama's guides advise, and the path of a file.
+func registerSecrets(env backend.Env, owner, key string, passed []string) {
+	for _, name := range append([]string{key}, passed...) {
+		value := strings.TrimSpace(env.Getenv(name))
+		if _, err := os.Stat(value); value != owner && (err != nil || !filepath.IsAbs(value)) {
+			env.Secrets.Add(value)
+		}
 	}
 }
 

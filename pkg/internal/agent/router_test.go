@@ -85,6 +85,16 @@ func TestSecretsAreKnownBeforeAnyRun(t *testing.T) {
 	}
 }
 
+func TestAPlaceholderKeyAndAPathAreNoSecrets(t *testing.T) {
+	dir := t.TempDir()
+	env := agenttest.NewEnv(t, map[string]string{"KEY": "ollama", "DIR": dir, "TOKEN": "/like+a/path"})
+	newRig(t, env, providerAt("ollama", backend.KindOpenAICompatible, "http://127.0.0.1"),
+		backend.Provider{Name: "script", Kind: backend.KindCommand, Command: []string{"true"}, PassEnv: []string{"DIR", "TOKEN"}})
+	if got := env.Secrets.Redact("ollama " + dir + " /like+a/path"); got != "ollama "+dir+" "+secret.Mask {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestBadSettingsAreNamed(t *testing.T) {
 	env := newEnv(t)
 	withMCP := env
