@@ -38,17 +38,19 @@ func newRouter(opts Options, procs *proc.Keeper, files workdir.Guard, keeper *bu
 		Env:   backend.Env{Getenv: opts.Getenv, Procs: procs, Files: files, Secrets: opts.Secrets, MCP: s.MCP},
 		Holds: opts.DB,
 	})
-	keeper.Billing = func(model string) budget.Billing {
+	keeper.Billing = func(model string) (_ budget.Billing, subscription bool) {
 		provider, _, _ := strings.Cut(model, "/")
-		switch kind := router.Kind(provider); {
-		case (kind == backend.KindClaudeCode || kind == backend.KindCodex) && len(s.Providers[provider].PassEnv) == 0:
-			return budget.ByTokens // a key can reach it in no other way
-		case kind == backend.KindCommand:
-			return budget.ByTokens // it reports no usage, so no price applies
-		case kind == backend.KindClaudeCode:
-			return budget.ByAgent
+		// A CLI may have a key of its own, which only its run finds out.
+		keyless := len(s.Providers[provider].PassEnv) == 0
+		switch router.Kind(provider) {
+		case backend.KindClaudeCode:
+			return budget.ByAgent, keyless
+		case backend.KindCodex:
+			return budget.ByPrice, keyless
+		case backend.KindCommand:
+			return budget.ByTokens, false // it reports no usage, so no price applies
 		}
-		return budget.ByPrice
+		return budget.ByPrice, false
 	}
 	return router, err
 }

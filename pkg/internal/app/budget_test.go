@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -104,13 +106,40 @@ func TestTheCeilingAndTheServersCapHoldWhenAnOwnerLiftsEveryCap(t *testing.T) {
 	}, func(o *app.Options) { o.Settings.Limits.DayUSD = new(3.0) })
 }
 
+func TestABeatIsSkippedWhenWhatItsAgentAddsToThePromptsDoesNotFit(t *testing.T) {
+	virtual(t, func(t *testing.T, w *world) {
+		w.spend(400_000)
+		w.Set("a", `{"enabled":true,"intervalMinutes":60,"taskPrompt":"check","budget":{"dayUsd":1}}`)
+		pass(5 * time.Hour)
+		expect(t, "beats", w.timeline("a"), "2 completed, 3 skipped:budget")
+		w.Do(http.StatusConflict, http.MethodPost, path("a")+"/run", "")
+	})
+}
+
+func TestACLIWithAKeyOfItsOwnIsHeldInDollars(t *testing.T) {
+	cli := filepath.Join(t.TempDir(), "cli")
+	script := `#!/bin/sh
+[ "$1" = auth ] && echo '{"loggedIn":true,"apiKeySource":"/login managed key"}' && exit
+echo '{"type":"result","subtype":"success","result":"HEARTBEAT_OK","total_cost_usd":1,"usage":{"input_tokens":10,"output_tokens":10}}'
+`
+	if err := os.WriteFile(cli, []byte(script), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	a := apptest.Start(t, func(o *app.Options) {
+		o.Settings.Providers = map[string]backend.Provider{"p": {Name: "p", Kind: backend.KindClaudeCode, Command: []string{cli}}}
+	})
+	a.Set("a", `{"taskPrompt":"check","model":"p/haiku","budget":{"dayUsd":1}}`)
+	expect(t, "cost", *a.Await(a.RunNow("a")).CostUSD, 1.0)
+	contains(t, a.Do(http.StatusConflict, http.MethodPost, path("a")+"/run", "").Body, "budget.dayUsd")
+}
+
 func TestACheapRunDoesNotResolveTheServersSpentCap(t *testing.T) {
 	virtual(t, func(t *testing.T, w *world) {
 		w.script(func(ctx context.Context, turn heartbeat.Turn, s heartbeat.Session) (heartbeat.Result, error) {
 			return quiet, call(ctx, s, map[string]int64{"dear": 2_000_000, "cheap": 10}[turn.WorkspaceID])
 		})
 		w.Set("dear", `{"enabled":true,"intervalMinutes":170,"taskPrompt":"check"}`)
-		w.Set("cheap", `{"enabled":true,"intervalMinutes":60,"taskPrompt":"check"}`)
+		w.Set("cheap", `{"enabled":true,"intervalMinutes":60,"taskPrompt":"check","notify":["dev"]}`)
 		pass(day - time.Minute)
 		expect(t, "on the day", w.titles(), "ops [warning] The budget is spent")
 		pass(time.Hour)

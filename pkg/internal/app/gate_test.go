@@ -48,6 +48,17 @@ func TestAChangeIsSeenUntilARunCompletes(t *testing.T) {
 	})
 }
 
+func TestAnotherModelOrTaskIsAChange(t *testing.T) {
+	virtual(t, func(t *testing.T, w *world) {
+		w.folder("a")("notes.txt", "same")
+		for _, edit := range []string{watchFiles, `{"model":"test/other"}`, `{"taskPrompt":"count"}`, `{"maxSteps":5}`} {
+			w.Set("a", edit)
+			pass(time.Hour)
+		}
+		expect(t, "beats", w.timeline("a"), "1 completed, 1 skipped:unchanged, 1 completed, 1 skipped:unchanged, 1 completed, 3 skipped:unchanged")
+	})
+}
+
 func TestARunsOwnEditIsNoChange(t *testing.T) {
 	virtual(t, func(t *testing.T, w *world) {
 		w.script(func(_ context.Context, turn heartbeat.Turn, s heartbeat.Session) (heartbeat.Result, error) {

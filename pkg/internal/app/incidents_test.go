@@ -167,3 +167,15 @@ func TestMemoryIsAllThatCarriesOver(t *testing.T) {
 		expect(t, "placed by the template", w.lastTask(), "<from the owner|fine>")
 	})
 }
+
+func TestAPauseForCredentialsIsAnnouncedAfterOtherFailures(t *testing.T) {
+	virtual(t, func(t *testing.T, w *world) {
+		w.Set("a", everyMinute)
+		w.fail(heartbeat.ReasonProviderError)
+		pass(10 * time.Minute)
+		w.fail(heartbeat.ReasonCredentials)
+		pass(12 * time.Hour)
+		w.runOnce("a")
+		expect(t, "notices", w.titles(), "ops [critical] a: 3 runs in a row have failed; ops [critical] a: Paused: the provider refuses the credentials")
+	}, silent)
+}

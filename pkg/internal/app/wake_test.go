@@ -60,6 +60,43 @@ func TestAWakeThatCannotRunYetIsKept(t *testing.T) {
 	})
 }
 
+func TestAFailedWakeIsAnsweredBehindAGateAndWithoutATimer(t *testing.T) {
+	virtual(t, func(t *testing.T, w *world) {
+		w.folder("gated")("notes.txt", "same")
+		w.Set("gated", watchFiles)
+		w.Set("untimed", wakeOnly)
+		pass(time.Hour)
+		w.fail(heartbeat.ReasonProviderError)
+		w.wake("gated", "disk full")
+		w.wake("untimed", "disk full")
+		w.answer(quiet)
+		pass(time.Hour)
+		expect(t, "gated", w.timeline("gated"), "1 completed, 1 skipped:unchanged, 1 failed:provider-error, 1 completed, 1 skipped:unchanged")
+		expect(t, "untimed", w.timeline("untimed"), "1 failed:provider-error, 1 completed")
+		contains(t, w.Run(w.Runs("untimed")[0]).TaskPrompt, "disk full")
+
+		w.fail(heartbeat.ReasonProviderError)
+		w.wake("untimed", "again")
+		pass(time.Hour)
+		expect(t, "in the end", w.timeline("untimed"), "1 failed:provider-error, 1 completed, 3 failed:provider-error")
+		expect(t, "notices", w.titles(), "ops [critical] untimed: 3 runs in a row have failed")
+	})
+}
+
+func TestPlainTextThatAWakeOpenedIsSentAgainAfterAQuietRun(t *testing.T) {
+	virtual(t, func(t *testing.T, w *world) {
+		w.Set("a", `{"enabled":true,"taskPrompt":"check"}`)
+		w.answer(heartbeat.Result{Text: "Disk at 91%"})
+		w.wake("a", "alert")
+		w.answer(quiet)
+		pass(time.Hour)
+		expect(t, "open incidents", len(w.Inbox(heartbeat.IncidentOpen)), 1)
+		w.answer(heartbeat.Result{Text: "Disk at 99%"})
+		pass(3 * time.Hour)
+		expect(t, "notices", w.titles(), "ops [warning] a: Disk at 91%; ops [warning] a: Disk at 99%")
+	})
+}
+
 func TestTheTextsOfAFailedWakeGoToTheNextRun(t *testing.T) {
 	virtual(t, func(t *testing.T, w *world) {
 		w.Set("a", `{"enabled":true,"taskPrompt":"check"}`)

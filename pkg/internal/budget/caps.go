@@ -25,7 +25,7 @@ const (
 	ByPrice Billing = iota
 	// ByAgent is for an agent that reports dollars itself.
 	ByAgent
-	// ByTokens is for calls whose cost cannot be known, as on a subscription.
+	// ByTokens is for calls whose cost cannot be known.
 	ByTokens
 )
 
@@ -36,8 +36,9 @@ type Keeper struct {
 	Server heartbeat.Budget
 	// ServerSince is when those caps were read.
 	ServerSince time.Time
-	// Billing may be nil, if everything is billed by price.
-	Billing func(model string) Billing
+	// Billing also says whether a model is expected to run on a subscription. Each
+	// call then says if it does. It may be nil, if everything is billed by price.
+	Billing func(model string) (_ Billing, subscription bool)
 	Desk    incident.Desk
 }
 
@@ -51,7 +52,7 @@ type tariff struct {
 func (k *Keeper) tariff(call heartbeat.Call) tariff {
 	billing := ByPrice
 	if k.Billing != nil {
-		billing = k.Billing(call.Model)
+		billing, _ = k.Billing(call.Model)
 	}
 	if call.Subscription || billing == ByTokens {
 		return tariff{}
@@ -60,14 +61,23 @@ func (k *Keeper) tariff(call heartbeat.Call) tariff {
 	return tariff{price: price, priced: priced, metered: priced || billing == ByAgent}
 }
 
+// expected returns a model's call as far as it is known before its agent announces it.
+func (k *Keeper) expected(model string) heartbeat.Call {
+	call := heartbeat.Call{Model: model}
+	if k.Billing != nil {
+		_, call.Subscription = k.Billing(model)
+	}
+	return call
+}
+
 // Price returns what a model's calls cost, if that can be known beforehand.
 func (k *Keeper) Price(model string) (Price, bool) {
-	t := k.tariff(heartbeat.Call{Model: model})
+	t := k.tariff(k.expected(model))
 	return t.price, t.priced
 }
 
 // Metered reports whether caps in dollars can hold a model.
-func (k *Keeper) Metered(model string) bool { return k.tariff(heartbeat.Call{Model: model}).metered }
+func (k *Keeper) Metered(model string) bool { return k.tariff(k.expected(model)).metered }
 
 type period int
 
@@ -214,8 +224,8 @@ func lowest[T cmp.Ordered](have *T, v T) *T {
 }
 
 // Check returns the cap of the day or month that has no room for a run's first
-// call, or nil. inputTokens is an estimate from above.
-func (k *Keeper) Check(r store.Reader, h *store.Heartbeat, model string, inputTokens int64, now time.Time) (_ *Shortfall, err error) {
+// call, or nil. No token is shorter than a byte, so the prompts' size bounds theirs.
+func (k *Keeper) Check(r store.Reader, h *store.Heartbeat, model string, promptBytes int64, now time.Time) (_ *Shortfall, err error) {
 	limits, today := k.limits(h), Today(h, now)
 	switch needsHistory := slices.ContainsFunc(limits, func(l limit) bool { return l.server || l.period == perMonth }); {
 	case needsHistory || h.LastDay.Day > today: // as after a move to another zone
@@ -225,7 +235,13 @@ func (k *Keeper) Check(r store.Reader, h *store.Heartbeat, model string, inputTo
 	case h.LastDay.Day == today:
 		limits = use(limits, store.Spent{Day: h.LastDay.Cost, DayTokens: h.LastDay.Tokens}, store.Spent{}, 0)
 	}
-	call := heartbeat.Call{Model: model, InputTokens: inputTokens, MinOutputTokens: minOutput, MaxOutputTokens: minOutput}
+	call := k.expected(model)
+	call.InputTokens, call.MinOutputTokens = promptBytes, minOutput
+	if last := h.FirstCall; last.Model == model {
+		call.InputTokens, call.MinOutputTokens = promptBytes+last.AddedTokens, last.MinOutputTokens
+		call.Subscription = last.Subscription
+	}
+	call.MaxOutputTokens = call.MinOutputTokens
 	_, short := fit(limits, k.tariff(call), call)
 	return short, nil
 }
@@ -233,11 +249,11 @@ func (k *Keeper) Check(r store.Reader, h *store.Heartbeat, model string, inputTo
 // Binding names the cap that allows the least in a month of so many runs, and
 // says how many dollars that is. The name is empty if there is no cap, and the
 // dollars are nil if only tokens are capped.
-func (k *Keeper) Binding(h *store.Heartbeat, model string, runs int) (name string, monthlyUSD *float64) {
+func (k *Keeper) Binding(h *store.Heartbeat, model string, runs float64) (name string, monthlyUSD *float64) {
 	metered := k.Metered(model)
 	var monthlyTokens *float64
 	for _, l := range k.limits(h) {
-		monthly := float64(l.cap) * [...]float64{perRun: float64(max(runs, 1)), perDay: 30, perMonth: 1}[l.period]
+		monthly := float64(l.cap) * [...]float64{perRun: max(runs, 1), perDay: 30, perMonth: 1}[l.period]
 		switch {
 		case l.tokens && monthlyUSD == nil && (monthlyTokens == nil || monthly < *monthlyTokens):
 			name, monthlyTokens = l.String(), &monthly

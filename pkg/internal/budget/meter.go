@@ -27,6 +27,8 @@ type Meter struct {
 	// committed all the same, and a settlement must not be refunded twice.
 	unsure    *attempt
 	shortfall *Shortfall
+	// first is the first call that the agent asked for, made or not.
+	first *heartbeat.Call
 }
 
 // Writer is a [store.DB].
@@ -84,6 +86,7 @@ func (m *Meter) Reserve(ctx context.Context, call heartbeat.Call) (permit heartb
 	call.MaxOutputTokens = min(max(call.MaxOutputTokens, 0), 1<<30)
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.first = cmp.Or(m.first, &call)
 	var short *Shortfall
 	err = m.update(ctx, func(tx *store.Tx, a *account) error {
 		r := reservation{tariff: m.keeper.tariff(call), days: daysOf(m.h, tx.Now)}
@@ -135,6 +138,19 @@ func (m *Meter) Totals() (heartbeat.Usage, *float64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.total.usage, m.costOf(m.account)
+}
+
+// FirstCall returns what the run has shown of its first call, if it asked for one.
+func (m *Meter) FirstCall(promptBytes int64) (_ store.FirstCall, asked bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.first == nil {
+		return store.FirstCall{}, false
+	}
+	return store.FirstCall{
+		Model: m.first.Model, AddedTokens: max(m.first.InputTokens-promptBytes, 0),
+		MinOutputTokens: min(m.first.MinOutputTokens, m.first.MaxOutputTokens), Subscription: m.first.Subscription,
+	}, true
 }
 
 func (m *Meter) costOf(a account) *float64 {
@@ -204,7 +220,8 @@ func (m *Meter) makeSure(tx *store.Tx) error {
 }
 
 func (m *Meter) settle(tx *store.Tx, a *account, charge heartbeat.Charge) error {
-	r := reservation{tariff: m.keeper.tariff(heartbeat.Call{Model: m.model}), days: daysOf(m.h, tx.Now)}
+	unreserved := cmp.Or(m.first, new(m.keeper.expected(m.model)))
+	r := reservation{tariff: m.keeper.tariff(*unreserved), days: daysOf(m.h, tx.Now)}
 	if a.open != nil {
 		r, a.open = *a.open, nil
 	}

@@ -19,6 +19,12 @@ const (
 
 // Report opens the incident for a spent budget. A cap of the server has one for all workspaces.
 func (k *Keeper) Report(tx *store.Tx, h *store.Heartbeat, short *Shortfall) error {
+	if short.limit.server {
+		// Its resolution must go to the channels that heard of it.
+		if open, err := tx.OpenIncident("", heartbeat.SourceBudget, keySpent); err != nil || open != nil {
+			return err
+		}
+	}
 	return k.Desk.Raise(tx, k.problem(h, short.limit, keySpent, "The budget is spent", short.Error()))
 }
 

@@ -108,13 +108,9 @@ func (s Schedule) IsCron() bool { return s.cron.minutes != 0 }
 
 // First returns the first beat after arming, or the zero time if there is none.
 // An interval gets its jitter here and not in [Schedule.Next], so that the time
-// between beats stays the interval.
-func (s Schedule) First(now time.Time) time.Time {
-	if s.IsCron() {
-		return s.Next(now)
-	}
-	return s.Next(now.Add(s.jitter))
-}
+// between beats stays the interval. A cron slot that has begun does not count,
+// because it may have fired already, under another jitter.
+func (s Schedule) First(now time.Time) time.Time { return s.Next(now.Add(s.jitter)) }
 
 // Next returns the beat after one that ended at the given time. It is strictly
 // later, or the zero time if there is none.
@@ -171,10 +167,14 @@ func (s Schedule) Passed(due, now time.Time) (count int, last time.Time) {
 	return count, last
 }
 
-// PerMonth counts the beats of the next 30 days.
-func (s Schedule) PerMonth(now time.Time) int {
-	count, _ := s.Passed(now, now.Add(30*24*time.Hour))
-	return count
+// PerMonth counts the beats of the next 30 days. If the first is later, it gives that one's share.
+func (s Schedule) PerMonth(now time.Time) float64 {
+	const month = 30 * 24 * time.Hour
+	if wait := s.Next(now).Sub(now); wait > month {
+		return float64(month) / float64(wait)
+	}
+	count, _ := s.Passed(now, now.Add(month))
+	return float64(count)
 }
 
 // Opening returns t if it is inside the active hours, else when they next open.

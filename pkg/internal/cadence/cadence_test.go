@@ -114,6 +114,8 @@ func TestBadSchedulesAreRefusedByField(t *testing.T) {
 		{config{Cron: "* * * * * *"}, "cron", "five fields"},
 		{config{Cron: "@every 5m"}, "cron", "five fields"},
 		{config{Cron: "@reboot"}, "cron", "@daily"},
+		{config{Cron: "0 9 L * *"}, "cron", "classic cron"},
+		{config{Cron: "0 9 * jul wed#2"}, "cron", "classic cron"},
 		{config{Cron: "61 * * * *"}, "cron", "61"},
 		{config{Cron: "*/0 * * * *"}, "cron", "step"},
 		{config{Cron: ", * * * *"}, "cron", "without a value"},
@@ -201,13 +203,14 @@ func TestPassedCountsTheBeatsOfAnOutage(t *testing.T) {
 }
 
 func TestPerMonthCountsThirtyDays(t *testing.T) {
-	for want, cfg := range map[int]config{
+	for want, cfg := range map[float64]config{
+		0.25: {IntervalMinutes: 120 * 24 * 60},
 		1440: {IntervalMinutes: 30, JitterSeconds: 300},
 		300:  {IntervalMinutes: 60, ActiveHours: hours("08:00", "18:00")},
 		22:   {Cron: "0 9 * * 1-5"},
 	} {
 		if got := schedule(t, cfg, "w").PerMonth(at("2026-03-04 00:00")); got != want {
-			t.Errorf("got %d, want %d", got, want)
+			t.Errorf("got %v, want %v", got, want)
 		}
 	}
 }

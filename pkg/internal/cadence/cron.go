@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"math"
+	"regexp"
 	"strings"
 	"time"
 
@@ -23,6 +24,9 @@ type cronSpec struct {
 	fixed bool
 }
 
+// calendarWords finds Quartz's "last", "nearest weekday" and "nth" in the two fields of days.
+var calendarWords = regexp.MustCompile(`(?i)[l#]|w\b`)
+
 // parseCron returns the zero cronSpec for an empty expression.
 func parseCron(expr string) (cronSpec, error) {
 	if expr == "" {
@@ -35,6 +39,9 @@ func parseCron(expr string) (cronSpec, error) {
 	if len(fields) != 5 {
 		return cronSpec{}, heartbeat.Invalidf("cron", "%.80q must be five fields (minute, hour, day of month, month, weekday) "+
 			"or one of @hourly, @daily, @weekly, @monthly and @yearly", expr)
+	}
+	if calendarWords.MatchString(fields[2] + " " + fields[4]) {
+		return cronSpec{}, heartbeat.Invalidf("cron", "%.80q uses L, W or #, which classic cron does not have; list the days instead", expr)
 	}
 	parser := cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow)
 	parsed, err := parser.Parse(strings.Join(fields, " "))

@@ -24,6 +24,8 @@ const (
 	maxGlobs        = 100
 	maxChanges      = 40
 	maxSentenceSize = 500
+
+	markBrief = "brief"
 )
 
 // Marks holds fingerprints of what a run saw. It stays small however much is
@@ -39,6 +41,9 @@ type Gate struct {
 // Reading is the state of everything watched at one moment. A part that is not
 // watched, or could not be read, is nil or empty.
 type Reading struct {
+	// Brief stands for who is asked, and what. A run under another one has not answered this.
+	Brief string
+
 	dir   string
 	globs []string
 
@@ -122,6 +127,9 @@ func (r Reading) Changes(seen Marks) []string {
 
 // differences puts the lists of files last, because they are what may be cut.
 func (r Reading) differences(seen Marks) (changes []string) {
+	if r.brief() != seen[markBrief] {
+		changes = append(changes, "The heartbeat has another model or other prompts than in its last run.")
+	}
 	for _, p := range r.probes {
 		changes = append(changes, p.changes(seen)...)
 	}
@@ -144,7 +152,7 @@ func (g *Gate) After(ctx context.Context, r Reading, wrote map[string][sha256.Si
 	if len(wrote) > 0 && (r.files != nil || r.git != nil) {
 		r = g.withEdits(ctx, r, wrote)
 	}
-	marks := Marks{}
+	marks := Marks{markBrief: r.brief()}
 	for _, p := range r.probes {
 		p.mark(marks)
 	}
@@ -184,6 +192,11 @@ func (g *Gate) withEdits(ctx context.Context, r Reading, wrote map[string][sha25
 		r.git = r.git.withEdits(ctx, workdir.Git{Procs: g.Procs, Dir: r.dir}, dir, edits)
 	}
 	return r
+}
+
+func (r Reading) brief() string {
+	sum := sha256.Sum256([]byte(r.Brief))
+	return fingerprint(sum[:])
 }
 
 // fingerprint shortens a SHA-256 sum to 128 bits of text.

@@ -32,6 +32,8 @@ type Problem struct {
 	sticky bool
 	// mute leaves out the notice, because people get the text another way.
 	mute bool
+	// news sends a notice although its incident is open and no worse.
+	news bool
 }
 
 // Of returns a problem of one heartbeat, handled as its config says.
@@ -53,7 +55,8 @@ func (d Desk) Raise(tx *store.Tx, p Problem) error {
 		return d.open(tx, p)
 	}
 	worse := rank(p.Severity) > rank(i.Peak)
-	news := p.Key == plainKey && withoutNumbers(p.Detail) != withoutNumbers(i.Detail)
+	news := p.news || p.Key == plainKey && (i.Lapsed || withoutNumbers(p.Detail) != withoutNumbers(i.Detail))
+	i.Lapsed = false
 	i.Severity, i.Title, i.Detail = p.Severity, p.Title, withDiagnoses(p.Detail, i.Diagnoses)
 	i.Channels = d.channels(p.Channels)
 	if worse {

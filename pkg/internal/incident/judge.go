@@ -36,11 +36,24 @@ func (d Desk) Judge(tx *store.Tx, h *store.Heartbeat, v heartbeat.Verdict, woken
 	open, err := tx.OpenIncidents(h.ID, heartbeat.SourceAgent)
 	for _, i := range open {
 		reported := slices.ContainsFunc(v.Findings, func(f heartbeat.Finding) bool { return f.Key == i.Key })
-		if err == nil && !reported && (!i.Sticky || slices.Contains(v.Resolved, i.Key)) {
+		switch {
+		case err != nil || reported:
+		case !i.Sticky || slices.Contains(v.Resolved, i.Key):
 			err = Clear(tx, h.ID, heartbeat.SourceAgent, i.Key)
+		case i.Key == plainKey && !i.Lapsed:
+			err = lapse(tx, h.ID)
 		}
 	}
 	return err
+}
+
+func lapse(tx *store.Tx, workspaceID string) error {
+	i, err := tx.OpenIncident(workspaceID, heartbeat.SourceAgent, plainKey)
+	if err != nil || i == nil {
+		return err
+	}
+	i.Lapsed = true
+	return tx.SaveIncident(i)
 }
 
 // answer is a verdict as the text of a digest.

@@ -17,20 +17,17 @@ const (
 	keyFlood   = "wake-flood"
 )
 
-const (
-	maxFailures = 3
-	maxBusy     = 24 * time.Hour
-)
+const maxBusy = 24 * time.Hour
 
 // AfterRun opens or resolves the incidents about a heartbeat's own health. h is as the run left it.
 func (d Desk) AfterRun(tx *store.Tx, h *store.Heartbeat, run heartbeat.Run) error {
 	// A spent budget has an incident of its own.
-	if run.Status == heartbeat.StatusFailed && h.Failures >= maxFailures && run.Reason != heartbeat.ReasonBudget {
-		title := fmt.Sprintf("%d runs in a row have failed", h.Failures)
+	if run.Status == heartbeat.StatusFailed && h.Failures >= pulse.MaxFailures && run.Reason != heartbeat.ReasonBudget {
+		p := trouble(h, KeyFailing, heartbeat.SeverityCritical, fmt.Sprintf("%d runs in a row have failed", h.Failures), *run.Error)
 		if h.LockedOut {
-			title = "Paused: the provider refuses the credentials"
+			p.Title, p.news = "Paused: the provider refuses the credentials", h.Refusals == pulse.MaxRefusals
 		}
-		return d.trouble(tx, h, KeyFailing, heartbeat.SeverityCritical, title, *run.Error)
+		return d.Raise(tx, p)
 	}
 	if !h.HasIncidents {
 		return nil
@@ -55,8 +52,8 @@ func (d Desk) AfterSkip(tx *store.Tx, h *store.Heartbeat) error {
 	if h.BusySince.IsZero() || tx.Now.Sub(h.BusySince) < maxBusy {
 		return nil
 	}
-	return d.trouble(tx, h, keyStarved, heartbeat.SeverityWarning, "No run for a day: the workspace is always busy",
-		"Another agent has held an activity lease at every beat. End the lease, or set inactiveOnly to false.")
+	return d.Raise(tx, trouble(h, keyStarved, heartbeat.SeverityWarning, "No run for a day: the workspace is always busy",
+		"Another agent has held an activity lease at every beat. End the lease, or set inactiveOnly to false."))
 }
 
 // Wake stores a wake for an enabled heartbeat that this transaction has read,
@@ -65,10 +62,10 @@ func (d Desk) Wake(tx *store.Tx, h *store.Heartbeat, body string) error {
 	if err := pulse.Wake(tx, h, body); err != nil || h.WakeHeld != heartbeat.ReasonFlood {
 		return err
 	}
-	return d.trouble(tx, h, keyFlood, heartbeat.SeverityWarning, "Woken too often",
-		fmt.Sprintf("It has had %d wake runs within an hour. Further wakes wait and merge; none is lost.", pulse.WakesPerHour))
+	return d.Raise(tx, trouble(h, keyFlood, heartbeat.SeverityWarning, "Woken too often",
+		fmt.Sprintf("It has had %d wake runs within an hour. Further wakes wait and merge; none is lost.", pulse.WakesPerHour)))
 }
 
-func (d Desk) trouble(tx *store.Tx, h *store.Heartbeat, key string, severity heartbeat.Severity, title, detail string) error {
-	return d.Raise(tx, Of(h, heartbeat.SourceRun, heartbeat.Finding{Key: key, Severity: severity, Title: title, Detail: detail}))
+func trouble(h *store.Heartbeat, key string, severity heartbeat.Severity, title, detail string) Problem {
+	return Of(h, heartbeat.SourceRun, heartbeat.Finding{Key: key, Severity: severity, Title: title, Detail: detail})
 }

@@ -141,7 +141,7 @@ func (s *Step) Pass(d Due, o Obstacle) {
 		s.putOff(s.schedule.Opening(o.Until), heartbeat.ReasonRateLimited)
 	default:
 		s.record(heartbeat.BeatSkipped, o.Reason, 1, s.Now)
-		s.rearm()
+		s.moveOn()
 		if o.Reason != heartbeat.ReasonBusy {
 			s.BusySince = time.Time{}
 		} else if s.BusySince.IsZero() {

@@ -78,6 +78,7 @@ func Reconfigure(h *store.Heartbeat, old heartbeat.Config, now time.Time) {
 	if !old.Enabled || !h.Config.Enabled || !cadence.Same(old, h.Config) || h.Backoff != "" && otherModel {
 		arm(h, now)
 	}
+	h.FirstCall = store.FirstCall{}
 	Unlock(h, now)
 	ReconsiderWake(h, now)
 	if !h.Config.Enabled {
@@ -106,6 +107,15 @@ func (s *Step) rearm() {
 	if s.Config.Enabled && !s.LockedOut {
 		s.NextFireAt = s.schedule.Next(s.Now)
 	}
+}
+
+// moveOn is rearm for the beat that is due. It records the cron slots that have passed during its checks.
+func (s *Step) moveOn() {
+	if s.schedule.IsCron() {
+		passed, latest := s.schedule.Passed(s.NextFireAt, s.Now)
+		s.record(heartbeat.BeatSkipped, heartbeat.ReasonOverlap, passed, latest)
+	}
+	s.rearm()
 }
 
 // record adds beats that did not run to the timeline. Like ones in a row share an entry.

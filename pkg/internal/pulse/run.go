@@ -9,6 +9,8 @@ import (
 )
 
 const (
+	// MaxFailures is how many failed runs in a row people are told of.
+	MaxFailures = 3
 	// MaxRefusals is how many refusals of the credentials in a row pause a heartbeat.
 	MaxRefusals = 3
 
@@ -30,7 +32,7 @@ func (s *Step) Start(d Due, runID string) bool {
 	case d.Trigger != heartbeat.TriggerTimer:
 		s.Trigger = d.Trigger
 	case s.schedule.IsCron():
-		s.rearm()
+		s.moveOn()
 	default:
 		s.NextFireAt, s.Backoff = time.Time{}, "" // an interval counts from the end of the run
 	}
@@ -59,6 +61,9 @@ func (s *Step) Finish(run heartbeat.Run, wakesSeen int64) {
 	}
 	if byTimer && run.Status == heartbeat.StatusFailed {
 		s.backOff()
+	}
+	if s.Trigger == heartbeat.TriggerWake && run.Status == heartbeat.StatusFailed {
+		s.retryWake()
 	}
 }
 

@@ -21,6 +21,8 @@ const (
 
 	// budgetRecheck is how often a wake that the budget holds back is tried again.
 	budgetRecheck = 5 * time.Minute
+	// wakeRetry is how long a heartbeat without a timer waits after a wake's run has failed.
+	wakeRetry = 5 * time.Minute
 )
 
 // Wake stores a wake for an enabled heartbeat that this transaction has read.
@@ -68,6 +70,17 @@ func (s *Step) carryWakes(d Due) {
 		s.WakeAt, s.WakeHeld = time.Time{}, ""
 	} else if !s.WakeAt.IsZero() {
 		s.WakeAt, s.WakeHeld = earliestWake(s.Heartbeat, s.Now)
+	}
+}
+
+// retryWake keeps the wake of a failed run from being lost where no timer would
+// bring the next run. It gives up once the failures are an incident.
+func (s *Step) retryWake() {
+	if s.Config.Enabled && s.Config.WakeOnly && s.WakeAt.IsZero() && s.Failures < MaxFailures {
+		s.WakeAt, s.WakeHeld = s.Now.Add(wakeRetry), heartbeat.ReasonBackoff
+		if allowed, why := earliestWake(s.Heartbeat, s.Now); allowed.After(s.WakeAt) {
+			s.WakeAt, s.WakeHeld = allowed, why
+		}
 	}
 }
 

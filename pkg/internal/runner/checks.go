@@ -62,10 +62,11 @@ func (b *beat) checkGate(ctx context.Context) error {
 		return err
 	}
 	b.reading = b.Gate.Read(ctx, cfg, b.Dir(&b.h), b.h.Tools, probes)
+	b.reading.Brief = fmt.Sprintf("%q %q %q", b.model, b.h.Config.SystemPrompt, b.h.Config.TaskPrompt)
 	b.changes = b.reading.Changes(seen.Marks)
 
 	quietTooLong := cfg.MaxQuietHours > 0 && b.now().Sub(seen.At).Hours() >= cfg.MaxQuietHours
-	asked := b.manual() || !b.h.WakeAt.IsZero()
+	asked := b.manual() || !b.h.WakeAt.IsZero() || b.h.WakeSeq > b.h.WakeDone
 	if len(b.changes) == 0 && !quietTooLong && !asked {
 		return pulse.Obstacle{Reason: heartbeat.ReasonUnchanged}
 	}
@@ -92,13 +93,13 @@ func (b *beat) models() []string {
 }
 
 func (b *beat) checkBudget(ctx context.Context) (err error) {
-	// No token is shorter than a byte.
-	inputTokens := int64(len(b.prompts.System) + len(b.prompts.Task))
-	if b.shortfall, err = b.Budget.Check(b.DB.Read(ctx), &b.h, b.model, inputTokens, b.now()); b.shortfall != nil {
+	if b.shortfall, err = b.Budget.Check(b.DB.Read(ctx), &b.h, b.model, b.promptBytes(), b.now()); b.shortfall != nil {
 		return pulse.Obstacle{Reason: heartbeat.ReasonBudget}
 	}
 	return err
 }
+
+func (b *beat) promptBytes() int64 { return int64(len(b.prompts.System) + len(b.prompts.Task)) }
 
 // pass ends a beat that does not become a run. An obstacle is recorded, and
 // re-arms the timer. After anything else the beat stays due.
@@ -157,7 +158,7 @@ func (b *beat) explain(why error) error {
 }
 
 // ErrNoTask refuses a run by hand that would have nothing to send.
-var ErrNoTask = heartbeat.Errorf(heartbeat.CodeConflict, "no-task: %v", prompt.ErrNoTask)
+var ErrNoTask = heartbeat.Errorf(heartbeat.CodeConflict, "%v (no-task)", prompt.ErrNoTask)
 
 func announce(tx *store.Tx, h *store.Heartbeat) error {
 	tx.Announce(heartbeat.EventHeartbeatChanged, h.ID, struct{}{})

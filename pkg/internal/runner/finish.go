@@ -108,12 +108,16 @@ func (b *beat) store(ctx context.Context, e *ending) error {
 	}
 	e.run.Usage, e.run.CostUSD = b.session.meter.Totals()
 	spending, run := b.session.meter.Outcome(), e.run
+	firstCall, asked := b.session.meter.FirstCall(b.promptBytes())
 	err := b.write(ctx, func(s *pulse.Step) {
 		if run = e.run; s.Stop {
 			run = stopped(run, heartbeat.ReasonStopped)
 		}
 		run.FinishedAt = heartbeat.At(s.Now)
 		s.Finish(run, b.h.WakeSeq)
+		if asked {
+			s.FirstCall = firstCall
+		}
 	}, func(tx *store.Tx, h *store.Heartbeat) error {
 		if err := b.session.transcript.storeRest(tx); err != nil {
 			return err

@@ -119,7 +119,7 @@ func (s *Service) project(ctx context.Context, h *store.Heartbeat, p *heartbeat.
 		}
 		each = price.Cost(heartbeat.Usage{InputTokens: p.EstimatedInputTokens + toolTokens, OutputTokens: answerTokens}).USD()
 	}
-	p.ProjectedMonthlyUSD = new(store.Dollars(each * float64(beats)).USD())
+	p.ProjectedMonthlyUSD = new(store.Dollars(each * beats).USD())
 	if capped != nil && *p.ProjectedMonthlyUSD > *capped {
 		p.Warnings = append(p.Warnings, fmt.Sprintf("At this pace the cap %s is reached, and further beats are skipped.", p.BindingCap))
 	}

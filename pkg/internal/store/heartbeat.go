@@ -69,8 +69,21 @@ type Notes struct {
 	// Backoff is set while NextFireAt is later than the schedule alone would have it.
 	Backoff heartbeat.Reason `json:"backoff,omitempty"`
 
+	// FirstCall is zero until a run has asked for a model call under this config.
+	FirstCall FirstCall `json:"firstCall,omitzero"`
+
 	// LastSkip is the newest entry of the timeline, if that is not a run.
 	LastSkip Skip `json:"lastSkip,omitzero"`
+}
+
+// FirstCall is what the latest run showed of its agent's first model call. With
+// it, a beat that the budget has no room for is skipped instead of started.
+type FirstCall struct {
+	Model string `json:"model"`
+	// AddedTokens is what the agent adds to the prompts, such as its tools.
+	AddedTokens     int64 `json:"addedTokens"`
+	MinOutputTokens int64 `json:"minOutputTokens"`
+	Subscription    bool  `json:"subscription,omitempty"`
 }
 
 // Held reports whether the heartbeat's timer and wakes must wait for a person.

@@ -24,6 +24,8 @@ type Handling struct {
 	Peak heartbeat.Severity `json:"peak"`
 	// Sticky keeps it open when a run no longer reports it.
 	Sticky bool `json:"sticky,omitempty"`
+	// Lapsed says that a run has passed over a sticky plain text, so that its return is news.
+	Lapsed bool `json:"lapsed,omitempty"`
 	// Diagnoses holds what agents found out about a probe's outage, by workspace.
 	Diagnoses map[string]string `json:"diagnoses,omitempty"`
 }
