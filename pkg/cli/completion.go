@@ -9,7 +9,6 @@ import (
 	"github.com/posener/complete"
 	"github.com/willabides/kongplete"
 
-	"github.com/systole/systole/pkg/client"
 	"github.com/systole/systole/pkg/heartbeat"
 	"github.com/systole/systole/pkg/internal/delivery"
 )
@@ -63,7 +62,7 @@ func offerCompletions(ctx context.Context, parser *kong.Kong) {
 		"grant": complete.PredictSet(heartbeat.GrantRead, heartbeat.GrantWrite, heartbeat.GrantShell),
 		"workspace": ask(func(ctx context.Context, s *session) []string {
 			all, _ := collect(s.api.Workspaces(ctx, ""), 0)
-			return namesOf(all, func(w client.Listing) string { return w.ID })
+			return namesOf(all, func(w heartbeat.Listing) string { return w.ID })
 		}),
 		"model": ask(func(ctx context.Context, s *session) []string {
 			list, _ := fetch[modelList](ctx, s.api, "/models")

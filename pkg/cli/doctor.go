@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/systole/systole/pkg/client"
 	"github.com/systole/systole/pkg/heartbeat"
 	"github.com/systole/systole/pkg/internal/text"
 )
@@ -142,8 +141,8 @@ func (d *doctor) probes(ctx context.Context) {
 	}
 }
 
-func (d *doctor) heartbeats(ctx context.Context, all []client.Listing, named string) {
-	chosen := slices.DeleteFunc(all, func(w client.Listing) bool { return named == "" && !w.Enabled || named != "" && w.ID != named })
+func (d *doctor) heartbeats(ctx context.Context, all []heartbeat.Listing, named string) {
+	chosen := slices.DeleteFunc(all, func(w heartbeat.Listing) bool { return named == "" && !w.Enabled || named != "" && w.ID != named })
 	switch {
 	case len(chosen) == 0 && named != "":
 		d.note(levelProblem, named, "there is no such workspace", "`systole list` shows them.")
@@ -164,7 +163,7 @@ func (d *doctor) heartbeats(ctx context.Context, all []client.Listing, named str
 	}
 }
 
-func (d *doctor) state(w client.Listing) {
+func (d *doctor) state(w heartbeat.Listing) {
 	switch {
 	case !w.Enabled:
 		d.note(levelWarning, w.ID, "the heartbeat is switched off", "Switch it on with `systole enable "+w.ID+"`.")
@@ -176,7 +175,7 @@ func (d *doctor) state(w client.Listing) {
 }
 
 // directory can be examined only on the server's machine.
-func (d *doctor) directory(w client.Listing) {
+func (d *doctor) directory(w heartbeat.Listing) {
 	if w.DefaultCwd == nil || d.s.URL != "" {
 		return
 	}

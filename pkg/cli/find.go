@@ -11,7 +11,6 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/systole/systole/pkg/client"
 	"github.com/systole/systole/pkg/heartbeat"
 )
 
@@ -105,7 +104,7 @@ func realDir(path string) (string, error) {
 }
 
 // workingIn returns the workspaces that have this directory, under whatever name.
-func workingIn(all []client.Listing, dir string) (ids []string) {
+func workingIn(all []heartbeat.Listing, dir string) (ids []string) {
 	here, err := os.Stat(dir)
 	if err != nil {
 		return nil

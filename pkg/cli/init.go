@@ -12,10 +12,10 @@ import (
 	"strings"
 
 	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/prompt"
 )
 
 const (
-	checklistFile = "HEARTBEAT.md"
 	// starter asks only for what the default grant, read, can do.
 	starter = `# Heartbeat
 
@@ -130,7 +130,7 @@ func (s *session) ensureTask(ctx context.Context, id, dir string) error {
 	if err != nil || cfg.TaskPrompt != "" {
 		return err
 	}
-	path := filepath.Join(dir, checklistFile)
+	path := filepath.Join(dir, prompt.ChecklistFile)
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if errors.Is(err, fs.ErrExist) {
 		return nil

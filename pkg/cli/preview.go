@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/text"
 )
 
 type previewCmd struct {
@@ -65,7 +66,7 @@ func (ch changes) zone(ctx context.Context, s *session, id string) (*time.Locati
 }
 
 func projection(p heartbeat.Preview, zone *time.Location) table {
-	monthly := cost(p.ProjectedMonthlyUSD)
+	monthly := text.Cost(p.ProjectedMonthlyUSD)
 	if p.ProjectedMonthlyUSD != nil {
 		monthly += ", if no beat is skipped"
 	}

@@ -105,7 +105,7 @@ func (s *session) conclude(run heartbeat.Run) {
 		s.notef("\nThe run %s is still going; --follow waits for its end.\n", shortID(run.ID))
 		return
 	}
-	s.notef("\nRun %s: %s after %s. %s, %d tokens, cost %s.\n", shortID(run.ID), verdict(run), took(run), run.Model, run.Usage.Total(), cost(run.CostUSD))
+	s.notef("\nRun %s: %s after %s. %s, %d tokens, cost %s.\n", shortID(run.ID), verdict(run), took(run), run.Model, run.Usage.Total(), text.Cost(run.CostUSD))
 	if run.Outcome == heartbeat.OutcomeAlert {
 		s.notef("%s\nSee `systole inbox %s`.\n", text.Line(printable(orZero(run.Summary)), maxCellBytes), run.WorkspaceID)
 	}
@@ -182,7 +182,7 @@ func (c runsCmd) call(ctx context.Context, s *session) error {
 	return printList(s, runs, "No runs.", "RUN,WORKSPACE,STARTED,TRIGGER,RESULT,TOOK,TOKENS,COST,SUMMARY", func(r heartbeat.Run) []string {
 		return []string{
 			shortID(r.ID), r.WorkspaceID, ago(r.TriggeredAt), string(r.Trigger), verdict(r),
-			took(r), fmt.Sprint(r.Usage.Total()), cost(r.CostUSD), gist(r),
+			took(r), fmt.Sprint(r.Usage.Total()), text.Cost(r.CostUSD), gist(r),
 		}
 	})
 }

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/systole/systole/pkg/client"
 	"github.com/systole/systole/pkg/heartbeat"
+	"github.com/systole/systole/pkg/internal/text"
 )
 
 type listCmd struct {
@@ -30,7 +30,7 @@ func (c listCmd) call(ctx context.Context, s *session) error {
 	if c.Search != "" {
 		none = fmt.Sprintf("No workspace matches %q.", c.Search)
 	}
-	return printList(s, all, none, "WORKSPACE,STATE,NEXT BEAT,MODEL,DIRECTORY", func(w client.Listing) []string {
+	return printList(s, all, none, "WORKSPACE,STATE,NEXT BEAT,MODEL,DIRECTORY", func(w heartbeat.Listing) []string {
 		return []string{w.ID, string(w.NextRun.State), countdown(w.NextRun), w.Model, orZero(w.DefaultCwd)}
 	})
 }
@@ -154,7 +154,7 @@ func caps(b heartbeat.Budget) string {
 	var parts []string
 	for i, usd := range []*float64{b.RunUSD, b.DayUSD, b.MonthUSD} {
 		if usd != nil {
-			parts = append(parts, dollars(*usd)+" a "+[]string{"run", "day", "month"}[i])
+			parts = append(parts, text.Dollars(*usd)+" a "+[]string{"run", "day", "month"}[i])
 		}
 	}
 	if b.DayTokens != nil {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/systole/systole/pkg/heartbeat"
 	"github.com/systole/systole/pkg/internal/service"
+	"github.com/systole/systole/pkg/internal/text"
 )
 
 type usageCmd struct {
@@ -57,7 +58,7 @@ func usageTable(first string) table {
 }
 
 func usageRow(label string, t heartbeat.Totals) []string {
-	spent := dollars(t.CostUSD)
+	spent := text.Dollars(t.CostUSD)
 	if t.UnpricedTokens > 0 {
 		spent += " + unknown"
 	}

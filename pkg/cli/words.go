@@ -82,20 +82,6 @@ func schedule(c heartbeat.Config) string {
 }
 
 // dollars keeps the fractions of a cent that one run costs.
-func dollars(usd float64) string {
-	if usd > 0 && usd < 0.1 {
-		return fmt.Sprintf("$%.4f", usd)
-	}
-	return fmt.Sprintf("$%.2f", usd)
-}
-
-func cost(usd *float64) string {
-	if usd == nil {
-		return "unknown"
-	}
-	return dollars(*usd)
-}
-
 // verdict words how a run ended.
 func verdict(run heartbeat.Run) string {
 	if run.Reason != "" && string(run.Reason) != string(run.Status) {

@@ -15,22 +15,13 @@ import (
 // values, and nil clears one that is nullable.
 type Fields map[string]any
 
-// Listing is a workspace with the state of its heartbeat.
-type Listing struct {
-	heartbeat.Workspace
-	Enabled bool `json:"enabled"`
-	// Model is the one that its runs ask first.
-	Model   string            `json:"model"`
-	NextRun heartbeat.NextRun `json:"nextRun"`
-}
-
 func workspacePath(id string) string { return "/workspaces/" + url.PathEscape(id) }
 
 func heartbeatPath(id string) string { return workspacePath(id) + "/heartbeat" }
 
 // Workspaces lists by id the workspaces whose id or title contains search. An error ends the list.
-func (c *Client) Workspaces(ctx context.Context, search string) iter.Seq2[Listing, error] {
-	return list[Listing](ctx, c, "/workspaces", map[string]string{"q": search, "limit": "1000"}, "workspaces")
+func (c *Client) Workspaces(ctx context.Context, search string) iter.Seq2[heartbeat.Listing, error] {
+	return list[heartbeat.Listing](ctx, c, "/workspaces", map[string]string{"q": search, "limit": "1000"}, "workspaces")
 }
 
 // Workspace returns a workspace.

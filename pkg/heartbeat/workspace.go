@@ -112,3 +112,12 @@ const (
 	WakeQueued    WakeResult = "queued"
 	WakeDuplicate WakeResult = "duplicate"
 )
+
+// Listing is a workspace with the state of its heartbeat.
+type Listing struct {
+	Workspace
+	Enabled bool `json:"enabled"`
+	// Model is the one that its runs ask first.
+	Model   string  `json:"model"`
+	NextRun NextRun `json:"nextRun"`
+}

@@ -8,8 +8,8 @@ import (
 )
 
 type workspaceList struct {
-	Workspaces []service.Listed `json:"workspaces"`
-	NextCursor *string          `json:"nextCursor"`
+	Workspaces []heartbeat.Listing `json:"workspaces"`
+	NextCursor *string             `json:"nextCursor"`
 }
 
 type workspacePause struct {

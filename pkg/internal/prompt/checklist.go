@@ -8,7 +8,8 @@ import (
 	"github.com/systole/systole/pkg/internal/workdir"
 )
 
-const checklistFile = "HEARTBEAT.md"
+// ChecklistFile stands in for an empty task prompt.
+const ChecklistFile = "HEARTBEAT.md"
 
 var (
 	comment = regexp.MustCompile(`(?s)<!--.*?-->`)
@@ -36,14 +37,14 @@ func (b *Builder) HasTask(taskPrompt, dir string) bool {
 // checklist returns the task that HEARTBEAT.md sets, or "". The file is not a
 // template: an agent may write it, and must not widen what it is shown that way.
 func (b *Builder) checklist(dir string) (string, error) {
-	content, err := b.readFile(dir, checklistFile, maxFileBytes)
+	content, err := b.readFile(dir, ChecklistFile, maxFileBytes)
 	if workdir.Absent(err) {
 		return "", nil
 	}
 	if err != nil || onlyScaffold(content) {
 		return "", err
 	}
-	return "Work through this checklist from " + checklistFile + ":\n\n" + strings.TrimRightFunc(content, unicode.IsSpace), nil
+	return "Work through this checklist from " + ChecklistFile + ":\n\n" + strings.TrimRightFunc(content, unicode.IsSpace), nil
 }
 
 func onlyScaffold(markdown string) bool {

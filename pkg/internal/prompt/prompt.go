@@ -35,7 +35,7 @@ const (
 )
 
 // ErrNoTask means that there is nothing to send.
-var ErrNoTask = errors.New("there is no task: set taskPrompt to something that is not blank once resolved, or write a checklist in " + checklistFile)
+var ErrNoTask = errors.New("there is no task: set taskPrompt to something that is not blank once resolved, or write a checklist in " + ChecklistFile)
 
 var errTooLarge = errors.New("it is over 1 MiB once resolved; include fewer or smaller files")
 

@@ -56,7 +56,7 @@ func (s *Service) Census(ctx context.Context, who Caller) (c Census, err error) 
 
 // Glance is a workspace with the latest of its heartbeat.
 type Glance struct {
-	Listed
+	heartbeat.Listing
 	Config heartbeat.Config
 	// Beats is the start of the timeline, newest first.
 	Beats []heartbeat.Beat
@@ -97,7 +97,7 @@ func (s *Service) Glances(ctx context.Context, who Caller, search string, p stor
 }
 
 func (s *Service) glance(read store.Reader, h *store.Heartbeat, globals store.Globals) (g Glance, err error) {
-	g.Listed, g.Config = s.listed(h, globals), h.Config
+	g.Listing, g.Config = s.listed(h, globals), h.Config
 	if g.Beats, _, err = read.Beats(h.ID, store.Page{Limit: glanceBeats}); err != nil {
 		return g, err
 	}

@@ -18,24 +18,15 @@ import (
 
 const maxTitleBytes = 200
 
-// Listed is a workspace with the state of its heartbeat.
-type Listed struct {
-	heartbeat.Workspace
-	Enabled bool `json:"enabled"`
-	// Model is the one that its runs ask first.
-	Model   string            `json:"model"`
-	NextRun heartbeat.NextRun `json:"nextRun"`
-}
-
 // Workspaces lists by id the workspaces that the caller may see. A search keeps those whose id or title contains it.
-func (s *Service) Workspaces(ctx context.Context, who Caller, search string, p store.Page) ([]Listed, string, error) {
+func (s *Service) Workspaces(ctx context.Context, who Caller, search string, p store.Page) ([]heartbeat.Listing, string, error) {
 	read := s.db.Read(ctx)
 	hs, next, err := who.visible(read, search, p)
 	if err != nil {
 		return nil, "", err
 	}
 	globals, err := read.Globals()
-	listed := make([]Listed, len(hs))
+	listed := make([]heartbeat.Listing, len(hs))
 	for i := range hs {
 		listed[i] = s.listed(&hs[i], globals)
 	}
@@ -54,8 +45,8 @@ func (c Caller) visible(read store.Reader, search string, p store.Page) ([]store
 	return read.Heartbeats(search, p)
 }
 
-func (s *Service) listed(h *store.Heartbeat, g store.Globals) Listed {
-	return Listed{Workspace: h.Workspace, Enabled: h.Config.Enabled, Model: s.model(h), NextRun: s.describe(h, g)}
+func (s *Service) listed(h *store.Heartbeat, g store.Globals) heartbeat.Listing {
+	return heartbeat.Listing{Workspace: h.Workspace, Enabled: h.Config.Enabled, Model: s.model(h), NextRun: s.describe(h, g)}
 }
 
 // Workspace returns a workspace.

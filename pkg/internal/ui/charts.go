@@ -8,6 +8,7 @@ import (
 
 	"github.com/systole/systole/pkg/heartbeat"
 	"github.com/systole/systole/pkg/internal/service"
+	"github.com/systole/systole/pkg/internal/text"
 )
 
 const (
@@ -123,7 +124,7 @@ func newUsageCharts(u service.Usage, days int) (usageCharts, error) {
 			[]part{{"spend", float64(t.Runs)}, {"saved", float64(t.RunsAvoided)}},
 		})
 	}
-	c := usageCharts{days, u.Total, newChart(spent, days, 0.01, dollars), newChart(beats, days, 4, func(n float64) string { return count(int64(n)) })}
+	c := usageCharts{days, u.Total, newChart(spent, days, 0.01, text.Dollars), newChart(beats, days, 4, func(n float64) string { return count(int64(n)) })}
 	c.Spend.From, c.Spend.To, c.Beats.From, c.Beats.To = first.Format(short), "Today", first.Format(short), "Today"
 	return c, nil
 }

@@ -19,11 +19,12 @@ import (
 	"github.com/systole/systole/pkg/internal/agent"
 	"github.com/systole/systole/pkg/internal/prompt"
 	"github.com/systole/systole/pkg/internal/service"
+	"github.com/systole/systole/pkg/internal/text"
 )
 
 func wordFuncs() template.FuncMap {
 	return template.FuncMap{
-		"count": count, "dollars": dollars, "cost": cost, "spend": spend, "took": took, "sentence": sentence,
+		"count": count, "dollars": text.Dollars, "cost": text.Cost, "spend": spend, "took": took, "sentence": sentence,
 		"schedule": schedule, "reason": reason, "detail": detail, "join": strings.Join,
 		"badge": badgeOf, "runBadge": runBadge, "beatBadge": beatBadge,
 		"variables":    prompt.Variables,
@@ -36,33 +37,15 @@ func wordFuncs() template.FuncMap {
 // count writes a whole number with its thousands apart.
 func count(n any) string { return message.NewPrinter(language.English).Sprintf("%d", n) }
 
-// dollars keeps more decimals for a small amount, so that it does not read as free.
-func dollars(usd float64) string {
-	switch {
-	case usd > 0 && usd < 0.0001:
-		return "<$0.0001"
-	case usd > 0 && usd < 0.01:
-		return fmt.Sprintf("$%.4f", usd)
-	}
-	return message.NewPrinter(language.English).Sprintf("$%.2f", usd)
-}
-
-func cost(usd *float64) string {
-	if usd == nil {
-		return "unknown"
-	}
-	return dollars(*usd)
-}
-
 // spend does not pass off the cost of tokens without a price as nothing.
 func spend(t heartbeat.Totals) string {
 	switch {
 	case t.UnpricedTokens == 0:
-		return dollars(t.CostUSD)
+		return text.Dollars(t.CostUSD)
 	case t.CostUSD == 0:
 		return "unknown"
 	}
-	return "≥ " + dollars(t.CostUSD)
+	return "≥ " + text.Dollars(t.CostUSD)
 }
 
 func took(run heartbeat.Run) string {
