@@ -28,7 +28,7 @@ func (b *tab) inspect(name string) {
 	if nameless := b.eval(`[...document.querySelectorAll("input:not([type=hidden]), select, textarea")].filter(c => !c.labels.length && !c.ariaLabel).map(c => c.name)`); nameless != "" {
 		b.t.Errorf("%s: controls without a label: %s", name, nameless)
 	}
-	if raw := b.eval(`document.body.innerText.match(/0x[0-9a-f]{6,}|<nil>|%!\w/)?.[0] ?? ""`); raw != "" {
+	if raw := b.eval(`document.body.innerText.match(/0x[0-9a-f]{6,}|<nil>|%%!\w/)?.[0] ?? ""`); raw != "" {
 		b.t.Errorf("%s shows a raw Go value: %s", name, raw)
 	}
 	for size, width := range map[string]int64{"wide": 1280, "narrow": 390} {
