@@ -139,7 +139,7 @@ func TestRecipeSendsADigestUnderACap(t *testing.T) {
 	c := newCook(t, agenttest.Replies(agenttest.Use("report", `{"summary":"Due today:\n- the rent","findings":[]}`)))
 	c.folder("notes")
 	c.sh(blocks(t, recipes, "Get a weekday digest", "sh", 1)[0],
-		`(^Beat \d .*(Mon|Tue|Wed|Thu|Fri) \S+ 09:00 CES?T\)?\n){5}`, `^Binding cap +budget\.monthUsd`, `^Total +\$0\.\d+ +120 +1 `)
+		`(^Beat \d .*(Mon|Tue|Wed|Thu|Fri) \S+ 09:00 CES?T\)?\n){5}`, `^Binding cap +budget\.monthUsd`, `^Total +<\$0\.0001 +120 +1 `)
 	c.awaitNotices("Due today:\n- the rent")
 }
 
