@@ -2,12 +2,14 @@ package apptest
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/systole/systole/pkg/internal/datadir"
 )
@@ -65,10 +67,11 @@ func (p *Process) Up() {
 	if err != nil {
 		p.T.Fatal(err)
 	}
-	defer output.Close()
 	cmd := exec.Command(p.Binary, append([]string{"serve", "--listen", "127.0.0.1:0", "--data-dir", p.DataDir}, p.Args...)...)
 	cmd.Env = append([]string{"HOME=" + p.home, "PATH=" + os.Getenv("PATH"), "SYSTOLE_TOKEN=" + AdminToken}, p.Env...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = p.home, output, output
+	// With the file hidden, the server writes to a pipe, and is still heard when a test fills its disk.
+	piped := struct{ io.Writer }{output}
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = p.home, piped, piped, time.Second
 	if err := cmd.Start(); err != nil {
 		p.T.Fatal(err)
 	}
@@ -76,6 +79,7 @@ func (p *Process) Up() {
 	p.cmd, p.exited = cmd, exited
 	go func() {
 		defer close(exited)
+		defer output.Close()
 		_ = cmd.Wait() // Signal reports the exit code
 	}()
 	Eventually(p.T, "the server answers", func() bool {
