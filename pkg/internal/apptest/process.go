@@ -17,7 +17,7 @@ import (
 // Build compiles the real binary into a folder, and returns its path.
 func Build(dir string) (string, error) {
 	path := filepath.Join(dir, "systole")
-	out, err := exec.Command("go", "build", "-o", path, "github.com/systole/systole/cmd/systole").CombinedOutput()
+	out, err := exec.Command("go", "build", "-buildvcs=false", "-o", path, "github.com/systole/systole/cmd/systole").CombinedOutput()
 	if err != nil {
 		return "", fmt.Errorf("build systole: %w\n%s", err, out)
 	}

@@ -112,7 +112,7 @@ func TestLongCommandIsGoneAfterAStopAndAfterACrash(t *testing.T) {
 func TestMCPServerAnswersAToolCall(t *testing.T) {
 	t.Parallel()
 	greeter := filepath.Join(t.TempDir(), "greeter")
-	if out, err := exec.Command("go", "build", "-o", greeter, "github.com/modelcontextprotocol/go-sdk/examples/server/hello").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", greeter, "github.com/modelcontextprotocol/go-sdk/examples/server/hello").CombinedOutput(); err != nil {
 		t.Fatalf("build the SDK's example server: %v\n%s", err, out)
 	}
 	s, model := start(t, agenttest.Replies(agenttest.Use("mcp__greeter__greet", `{"name":"Systole"}`), agenttest.Say("HEARTBEAT_OK")),

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -19,6 +20,9 @@ import (
 func TestEachCheckAfterACrashCanFail(t *testing.T) {
 	t.Parallel()
 	const lastDue = `(SELECT max(due_at) FROM runs WHERE workspace_id = pulses.workspace_id AND trigger_kind = 'timer')`
+	// Each case waits for the turn of a minute. They do so together, which t.Parallel allows only one to a core.
+	var cases sync.WaitGroup
+	defer cases.Wait()
 	for _, tc := range []struct {
 		want   string
 		check  func(*crash) error
@@ -43,7 +47,7 @@ func TestEachCheckAfterACrashCanFail(t *testing.T) {
 		{"out of order", (*crash).checkEvents, execute(`UPDATE outbox SET seq = 1000000 - seq`)},
 		{"refused an event", (*crash).checkEvents, execute(`UPDATE plugins SET secret = 'whsec_ZHVtbXk='`)},
 	} {
-		t.Run(strings.Trim(tc.want, "/ "), func(t *testing.T) {
+		test := func(t *testing.T) {
 			c := newCrash(t)
 			c.workThenKill()
 			tc.damage(c)
@@ -55,7 +59,8 @@ func TestEachCheckAfterACrashCanFail(t *testing.T) {
 				err = tc.check(c)
 				return err != nil && strings.Contains(err.Error(), tc.want)
 			})
-		})
+		}
+		cases.Go(func() { t.Run(strings.Trim(tc.want, "/ "), test) })
 	}
 }
 

@@ -178,12 +178,13 @@ func TestRecipeEmbedsTheServerInAnotherModule(t *testing.T) {
 	r.dir = r.folder("watcher")
 	r.dir.write(t, "main.go", blocks(t, recipes, "Embed the server", "go", 1)[0])
 	// The modules come from the cache that has built the binary.
-	for _, name := range []string{"GOCACHE", "GOMODCACHE", "GOFLAGS"} {
+	for _, name := range []string{"GOCACHE", "GOMODCACHE"} {
 		value, err := exec.Command("go", "env", name).Output()
 		must(t, err)
 		r.env = append(r.env, name+"="+strings.TrimSpace(string(value)))
 	}
-	r.env = append(r.env, "GOPROXY=off", "GOSUMDB=off", "GOTOOLCHAIN=local")
+	// The tests that kill Codex leave an empty /tmp/.git, from which Go cannot stamp a version.
+	r.env = append(r.env, "GOPROXY=off", "GOSUMDB=off", "GOTOOLCHAIN=local", "GOFLAGS="+os.Getenv("GOFLAGS")+" -buildvcs=false")
 	r.sh(steps[0])
 
 	watcher := r.command("exec ./watcher")
